@@ -1,0 +1,1 @@
+"""Find where each point of one frame lies in another."""

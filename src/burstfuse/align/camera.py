@@ -1,0 +1,79 @@
+"""The motion of the whole frame: a homography, in the eight-term form that is linear in its parameters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from burstfuse.align.pyramid import PATCH, Level
+from burstfuse.arrays import Array, Floats
+
+# Each term's (y, x) flow as coefficients of 1, y, x, yy, yx, xx; coordinates are in half-diagonals from the centre.
+_TERMS = np.zeros((8, 2, 6))
+for _term, _parts in enumerate(
+    [
+        [(0, 0, 1)],  # shift down
+        [(1, 0, 1)],  # shift right
+        [(0, 2, 1), (1, 1, -1)],  # turn
+        [(0, 1, 1), (1, 2, 1)],  # zoom
+        [(0, 1, 1), (1, 2, -1)],  # stretch
+        [(0, 2, 1), (1, 1, 1)],  # shear
+        [(0, 3, 1), (1, 4, 1)],  # tilt
+        [(0, 4, 1), (1, 5, 1)],  # pan
+    ]
+):
+    for _axis, _power, _sign in _parts:
+        _TERMS[_term, _axis, _power] = _sign
+# What a hand-held camera does, in half-diagonals.
+_PRIOR_SPREAD = np.array([0.1, 0.1, 0.03, 0.01, 0.005, 0.005, 0.005, 0.005])
+# Chi-squared with eight degrees of freedom passes this about once in 100,000 times.
+_SIGNIFICANT = 38.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class CameraMotion:
+    """A Gaussian belief about the eight terms, each in sensor pixels."""
+
+    terms: Array
+    precision: Array
+    shape: tuple[int, int]
+
+    @classmethod
+    def from_rigid(cls, shape: tuple[int, int], shift_y: float, shift_x: float, turn: float) -> "CameraMotion":
+        radius = np.hypot(*shape) / 2
+        terms = np.array([shift_y, shift_x, np.sin(turn) * radius, (np.cos(turn) - 1) * radius, 0, 0, 0, 0])
+        return cls(terms=terms, precision=np.diag((_PRIOR_SPREAD * radius) ** -2), shape=shape)
+
+    def flow(self, level: Level) -> Floats:
+        """Return the (2, rows, columns) flow at a level's nodes."""
+        rows, columns = self._powers(level)
+        grid = np.zeros((2, 3, 3))
+        grid[:, _Y_POWER, _X_POWER] = np.tensordot(self.terms, _TERMS, 1)
+        return (rows[:, :3] @ grid @ columns[:, :3].T).astype(np.float32)
+
+    def updated(self, prior: "CameraMotion", level: Level, normal: Floats) -> "CameraMotion":
+        """Return `prior` combined with evidence that was measured at this motion."""
+        rows, columns = self._powers(level)
+        moments = rows.T @ normal.astype(np.float64) @ columns
+        second = moments[:3, _Y_POWER[:, None] + _Y_POWER, _X_POWER[:, None] + _X_POWER][[[0, 1], [1, 2]],]
+        hessian = np.einsum("sap,abpq,tbq->st", _TERMS, second, _TERMS)
+        pull = np.einsum("sap,ap->s", _TERMS, moments[3:, _Y_POWER, _X_POWER])
+        precision = prior.precision + hessian
+        step = np.linalg.solve(precision, pull + prior.precision @ (prior.terms - self.terms))
+        return CameraMotion(terms=self.terms + step, precision=precision, shape=self.shape)
+
+    def as_prior(self) -> "CameraMotion":
+        """Return this belief loosened for the next level, which sees the same pixels again and sees them better."""
+        loose = CameraMotion.from_rigid(self.shape, 0, 0, 0).precision
+        return CameraMotion(terms=self.terms, precision=loose + 0.2 * self.precision, shape=self.shape)
+
+    @property
+    def is_significant(self) -> bool:
+        return bool(self.terms @ self.precision @ self.terms > _SIGNIFICANT)
+
+    def _powers(self, level: Level) -> list[Array]:
+        radius = np.hypot(*self.shape) / 2
+        axes = [((np.arange(n) + 0.5) * PATCH * level.scale - side / 2) for n, side in zip(level.nodes, self.shape, strict=True)]
+        return [np.vander(axis / radius, 5, increasing=True) for axis in axes]
+
+
+_Y_POWER, _X_POWER = np.array([0, 1, 0, 2, 1, 0]), np.array([0, 0, 1, 0, 1, 2])

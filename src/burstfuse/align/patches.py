@@ -1,0 +1,109 @@
+"""What each 8 x 8 patch says about the motion: one Lucas-Kanade step, and how far to believe it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from burstfuse.align.pyramid import PATCH, Level
+from burstfuse.arrays import Array, Floats
+from burstfuse.jit import kernel
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Evidence:
+    """Per node. A correction u to the flow, in sensor pixels, has the likelihood exp(pull . u - u' H u / 2).
+
+    Attributes:
+        normal: (5, rows, columns): H as yy, yx, xx, then the pull as y, x.
+        residual: The variance of the patches' difference, over that of noise.
+        contrast: The sum of the two patches' variances, over that of noise. It is 0 outside the frame.
+    """
+
+    normal: Floats
+    residual: Floats
+    contrast: Floats
+
+    @property
+    def mismatch(self) -> Floats:
+        """0 where the patches agree, and about 1 where they are unrelated."""
+        return np.maximum(self.residual - 1.3, 0) / (self.contrast + 1)
+
+
+def measure(level: Level, flow_yx_px: Floats, active: Array | None = None) -> Evidence:
+    """Compare the fixed image with the moving one displaced by (2, rows, columns) flow, at the `active` nodes."""
+    out = np.zeros((7, *level.nodes), np.float32)
+    active = np.ones(level.nodes, bool) if active is None else active
+    flow = np.ascontiguousarray(flow_yx_px / level.scale, np.float32)
+    _patch_sums(level.fixed, level.moving, flow, active, np.float32(level.share), out)
+    normal, residual, contrast = out[:5], out[5] / np.float32(level.noise), out[6] / np.float32(level.noise)
+    evidence = Evidence(normal=normal, residual=residual, contrast=contrast)
+
+    # Noise has gradients too, but they say nothing about motion.
+    real = np.maximum(1 - np.float32(2 * PATCH**2 * level.gradient_noise) / (normal[0] + normal[2] + 1e-12), 0)
+    # Filtered noise is correlated: gradients meet about 0.7 of the density that it has at zero frequency.
+    precision = np.float32(level.scale**2 / 0.7) / np.maximum(residual, 1) / (1 + (evidence.mismatch / 0.2) ** 2)
+    normal[:3] *= precision * real**2 / level.scale**2
+    normal[3:] *= precision * real / level.scale
+    return evidence
+
+
+def after_step(normal: Floats, step_yx_px: Array) -> None:
+    """Update the pull in place for a step that has been taken."""
+    normal[3] -= normal[0] * step_yx_px[0] + normal[1] * step_yx_px[1]
+    normal[4] -= normal[1] * step_yx_px[0] + normal[2] * step_yx_px[1]
+
+
+def solve(normal: Array, damping: float) -> Array:
+    """Return the most likely (2, ...) step under a prior of precision `damping`."""
+    yy, yx, xx = normal[0] + damping, normal[1], normal[2] + damping
+    determinant = np.maximum(yy * xx - yx * yx, 1e-5 * yy * xx + 1e-20)
+    return np.stack([xx * normal[3] - yx * normal[4], yy * normal[4] - yx * normal[3]]) / determinant
+
+
+@kernel
+def _patch_sums(fixed: Floats, moving: Floats, flow: Floats, active: Array, share: np.float32, out: Floats) -> None:
+    height, width = fixed.shape
+    side = PATCH + 2
+    blend, difference = np.empty(side * side, np.float32), np.empty(side * side, np.float32)
+    interior = np.zeros(side * PATCH, np.float32)
+    for index in range(len(interior)):
+        interior[index] = 0 < index % side <= PATCH
+    above, below, before, after = blend[0:], blend[2 * side :], blend[side - 1 :], blend[side + 1 :]
+    centre, error = blend[side:], difference[side:]
+    one, half, count = np.float32(1), np.float32(0.5), np.float32(PATCH * PATCH)
+    flat_fixed, flat_moving, stride = fixed.reshape(-1), moving.reshape(-1), np.uint64(width)
+    for i in range(out.shape[1]):
+        for j in range(out.shape[2]):
+            # Patches at the border slide inwards, far enough for both images to cover them.
+            shift_y, shift_x = int(np.floor(flow[0, i, j])), int(np.floor(flow[1, i, j]))
+            top = min(max(i * PATCH - 1, 0, -shift_y), height - side, height - side - 1 - shift_y)
+            left = min(max(j * PATCH - 1, 0, -shift_x), width - side, width - side - 1 - shift_x)
+            slide = max(abs(top - i * PATCH), abs(left - j * PATCH))
+            if not active[i, j] or slide > PATCH - 2 or min(top, left, top + shift_y, left + shift_x) < 0:
+                continue
+            fy, fx = flow[0, i, j] - np.float32(shift_y), flow[1, i, j] - np.float32(shift_x)
+            origin = fixed[top + side // 2, left + side // 2]
+            for y in range(side):
+                here, there = np.uint64((top + y) * width + left), np.uint64((top + shift_y + y) * width + left + shift_x)
+                for x in range(side):
+                    p, q = there + np.uint64(x), there + np.uint64(x + 1)
+                    upper = flat_moving[p] + fx * (flat_moving[q] - flat_moving[p])
+                    lower = flat_moving[p + stride] + fx * (flat_moving[q + stride] - flat_moving[p + stride])
+                    value = flat_fixed[here + np.uint64(x)]
+                    delta = value - upper - fy * (lower - upper)
+                    difference[y * side + x], blend[y * side + x] = delta, value - share * delta - origin
+            yy = yx = xx = yd = xd = sum_y = sum_x = sum_d = dd = sum_b = bb = bd = np.float32(0)
+            for k in range(len(interior)):
+                gy, gx = (below[k] - above[k]) * half * interior[k], (after[k] - before[k]) * half * interior[k]
+                d, b = error[k] * interior[k], centre[k] * interior[k]
+                yy, yx, xx, yd, xd = yy + gy * gy, yx + gy * gx, xx + gx * gx, yd + gy * d, xd + gx * d
+                sum_y, sum_x, sum_d, sum_b = sum_y + gy, sum_x + gx, sum_d + d, sum_b + b
+                dd, bb, bd = dd + d * d, bb + b * b, bd + b * d
+            # Means are taken out, so that a wrong exposure ratio or flicker does not look like motion.
+            out[0, i, j], out[2, i, j] = max(yy - sum_y * sum_y / count, 0), max(xx - sum_x * sum_x / count, 0)
+            out[1, i, j] = yx - sum_y * sum_x / count
+            out[3, i, j], out[4, i, j] = yd - sum_y * sum_d / count, xd - sum_x * sum_d / count
+            dd, bb, bd = dd - sum_d * sum_d / count, bb - sum_b * sum_b / count, bd - sum_b * sum_d / count
+            out[5, i, j] = max(dd, 0) / count
+            both = bb + bb + (share * share + (one - share) ** 2) * dd + (share - half) * np.float32(4) * bd
+            out[6, i, j] = max(both, 0) / count

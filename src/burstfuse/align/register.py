@@ -1,0 +1,70 @@
+"""Align one pair of frames: search, refine from coarse to fine, and test the fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from burstfuse.align.blur import relative_blur
+from burstfuse.align.camera import CameraMotion
+from burstfuse.align.motion import Motion, enlarge_nodes
+from burstfuse.align.parallax import local_step
+from burstfuse.align.patches import Evidence, after_step, measure
+from burstfuse.align.pyramid import Level, Pair
+from burstfuse.align.search import search_rigid
+from burstfuse.align.subjects import follow_subjects
+from burstfuse.arrays import Floats
+
+_LEAST_AGREEMENT = 0.3
+_STILL_PX = 0.05
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Registration:
+    """Attributes:
+    blur_px2: The frame's blur beyond the reference's, as a variance per axis.
+    """
+
+    motion: Motion
+    blur_px2: float = 0.0
+
+
+def register(pair: Pair, shape: tuple[int, int]) -> Registration | None:
+    """Return how the moving frame lies against the fixed one, or None where they do not show the same scene."""
+    coarsest, finest = pair.levels[-1], pair.levels[0]
+    camera = CameraMotion.from_rigid(shape, *search_rigid(coarsest))
+    local = np.zeros((2, *coarsest.nodes), np.float32)
+    agreements = []
+    for level in reversed(pair.levels):
+        if level is not coarsest:
+            local = enlarge_nodes(local, level.nodes)
+        prior = camera.as_prior()
+        # The coarsest level starts with the camera alone, and the finest is the dearest.
+        rigid_steps = 4 if level is coarsest else 0
+        for iteration in range(rigid_steps + (2 if level is finest else 3)):
+            before = camera.flow(level)
+            evidence = measure(level, before + local)
+            camera = camera.updated(prior, level, evidence.normal)
+            if iteration >= rigid_steps:
+                after_step(evidence.normal, camera.flow(level) - before)
+                local += local_step(level, evidence.normal)
+        agreements.append(_agreement(evidence))
+    if max((value for value in agreements[-3:] if value is not None), default=1) < _LEAST_AGREEMENT:
+        return None
+    flow = _without_invented_motion(camera, local, finest)
+    return Registration(motion=follow_subjects(pair, flow, evidence), blur_px2=relative_blur(finest, flow, evidence))
+
+
+def _agreement(evidence: Evidence) -> float | None:
+    """Return the share of clearly structured patches that match, or None where too few are to tell."""
+    structured = evidence.contrast > 6
+    if structured.sum() < max(6, structured.size // 100):
+        return None
+    return float(np.mean(evidence.mismatch[structured] < 0.15))
+
+
+def _without_invented_motion(camera: CameraMotion, local: Floats, level: Level) -> Floats:
+    flow = camera.flow(level) + local
+    if not camera.is_significant or np.median(np.hypot(*flow)) < _STILL_PX:
+        flow = local if not camera.is_significant else flow
+        return np.where(np.hypot(*flow) < 2 * _STILL_PX, np.float32(0), flow)
+    return flow

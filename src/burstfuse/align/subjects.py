@@ -1,0 +1,134 @@
+"""A second motion for whatever does not move with the scene."""
+
+import cv2
+import numpy as np
+
+from burstfuse.align.motion import NODE_PX, Motion
+from burstfuse.align.patches import Evidence, measure, solve
+from burstfuse.align.pyramid import PATCH, Level, Pair
+from burstfuse.arrays import Array, Floats
+from burstfuse.jit import helper, kernel
+
+_REACH = 22  # Pixels of each level but the finest.
+_SEARCHES = 160  # Full searches per level; the other nodes take over what their neighbours found.
+
+
+def follow_subjects(pair: Pair, flow_yx_px: Floats, evidence: Evidence) -> Motion:
+    """Search anew wherever the smooth flow left a mismatch. `evidence` was measured on the finest level."""
+    suspect = cv2.blur(np.minimum(evidence.mismatch / 0.25, 1), (3, 3)) > 0.3
+    if not suspect.any():
+        return Motion(flow_yx_px=flow_yx_px)
+    offset = np.zeros((2, *pair.levels[-1].nodes), np.float32)
+    for level in reversed(pair.levels):
+        rows, columns = level.nodes
+        if level is not pair.levels[-1]:
+            offset = offset.repeat(2, 1).repeat(2, 2)[:, :rows, :columns]
+        scene = np.stack([cv2.resize(plane, (columns, rows), interpolation=cv2.INTER_LINEAR) for plane in flow_yx_px])
+        active = cv2.resize(suspect.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA) > 0.3
+        base = np.rint(scene / level.scale).astype(np.int64)
+        found = np.ascontiguousarray(np.rint(offset / level.scale), np.int64)
+        every = 0 if level is pair.levels[0] else 1 + int(active.sum()) // _SEARCHES
+        _match(level.fixed, level.moving, base, active, every, np.float32(level.noise * PATCH**2), found)
+        offset = (found * level.scale).astype(np.float32)
+
+    subject = (base * level.scale + offset).astype(np.float32)
+    moved = active & offset.any(0)
+    for _ in range(2):
+        subject = _refine(level, subject, moved)
+    fit = measure(level, subject, moved)
+    good = moved & (fit.contrast > 0) & (fit.mismatch < 0.15) & (fit.residual < 0.6 * evidence.residual)
+    good &= _similar_neighbours(subject, good, np.ones((1, *good.shape), np.float32))[0] >= 3
+    if not good.any():
+        return Motion(flow_yx_px=flow_yx_px)
+
+    # Patches on a subject's outline match neither motion; the merge settles them pixel by pixel.
+    distance, nearest = cv2.distanceTransformWithLabels((~good).astype(np.uint8), cv2.DIST_C, 3, labelType=cv2.DIST_LABEL_PIXEL)
+    spread = np.empty((2, nearest.max() + 1), np.float32)
+    spread[:, nearest[good]] = subject[:, good]
+    subject = np.where(distance <= 3, spread[:, nearest], flow_yx_px)
+    return Motion(flow_yx_px=flow_yx_px, subject_yx_px=subject, subject_mask=distance <= 2)
+
+
+def _refine(level: Level, flow: Floats, active: Array) -> Floats:
+    """Take one sub-pixel step, pooling the evidence of neighbours that move alike."""
+    normal = measure(level, flow, active).normal
+    # The pull towards each neighbour's own best flow, as a pull from zero.
+    normal[3] += normal[0] * flow[0] + normal[1] * flow[1]
+    normal[4] += normal[1] * flow[0] + normal[2] * flow[1]
+    pooled = _similar_neighbours(flow, active, normal).astype(np.float64)
+    pooled[3] -= pooled[0] * flow[0] + pooled[1] * flow[1]
+    pooled[4] -= pooled[1] * flow[0] + pooled[2] * flow[1]
+    return flow + np.clip(solve(pooled, 0.25), -2, 2).astype(np.float32)
+
+
+def _similar_neighbours(flow: Floats, active: Array, planes: Floats) -> Floats:
+    sums = np.zeros_like(planes)
+    _pool_similar(flow, active, planes, sums)
+    return sums
+
+
+@kernel
+def _pool_similar(flow: Floats, active: Array, planes: Floats, sums: Floats) -> None:
+    rows, columns = active.shape
+    for i in range(rows):
+        for j in range(columns):
+            if active[i, j]:
+                for y in range(max(i - 1, 0), min(i + 2, rows)):
+                    for x in range(max(j - 1, 0), min(j + 2, columns)):
+                        apart = abs(flow[0, y, x] - flow[0, i, j]) + abs(flow[1, y, x] - flow[1, i, j])
+                        if active[y, x] and apart <= NODE_PX / 4:
+                            for plane in range(len(planes)):
+                                sums[plane, i, j] += planes[plane, y, x]
+
+
+@helper
+def _cost(fixed: Floats, moving: Floats, top: int, left: int, down: int, right: int, bound: np.float32) -> np.float32:
+    y, x = top + down, left + right
+    if min(y, x) < 0 or y > moving.shape[0] - PATCH or x > moving.shape[1] - PATCH:
+        return bound
+    total = np.float32(0)
+    for row in range(PATCH):
+        for column in range(PATCH):
+            delta = fixed[np.uint64(top + row), np.uint64(left + column)] - moving[np.uint64(y + row), np.uint64(x + column)]
+            total += delta * delta
+        if total >= bound:
+            break
+    return total
+
+
+@kernel
+def _match(fixed: Floats, moving: Floats, base: Array, active: Array, every: int, noise: np.float32, found: Array) -> None:
+    """Improve whole-pixel offsets from `base` in place: search some nodes, and spread good offsets to the rest."""
+    rows, columns = active.shape
+    visited = 0
+    for sweep in range(3):
+        for node in range(rows * columns):
+            i, j = divmod(node if sweep % 2 == 0 else rows * columns - 1 - node, columns)
+            if not active[i, j]:
+                continue
+            top, left = min(i * PATCH, fixed.shape[0] - PATCH), min(j * PATCH, fixed.shape[1] - PATCH)
+            best, best_y, best_x = np.float32(1e30), 0, 0
+            visited += 1
+            searched = sweep == 0 and every > 0 and visited % every == 0
+            # Candidates: no offset, the nine nodes around, the best one's surroundings, and last a full search.
+            for candidate in range(12 if searched else 11):
+                y, x, reach, handicap = 0, 0, 0, np.float32(1)
+                if 1 <= candidate <= 9:
+                    near_i = min(max(i + (candidate - 1) // 3 - 1, 0), rows - 1)
+                    near_j = min(max(j + (candidate - 1) % 3 - 1, 0), columns - 1)
+                    y, x = found[0, near_i, near_j], found[1, near_i, near_j]
+                    if y == best_y and x == best_x:
+                        continue
+                elif candidate == 10:
+                    y, x, reach = best_y, best_x, 1
+                elif candidate == 11:
+                    if best < 1.5 * noise:
+                        break
+                    reach, handicap = _REACH, np.float32(0.85)
+                bound = best * handicap
+                for dy in range(y - reach, y + reach + 1):
+                    for dx in range(x - reach, x + reach + 1):
+                        cost = _cost(fixed, moving, top, left, base[0, i, j] + dy, base[1, i, j] + dx, bound)
+                        if cost < bound:
+                            best, bound, best_y, best_x = cost, cost, dy, dx
+            found[0, i, j], found[1, i, j] = best_y, best_x

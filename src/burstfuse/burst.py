@@ -1,0 +1,134 @@
+"""What the readers produce and every later stage consumes."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from burstfuse.arrays import Array, Floats
+from burstfuse.cfa import cfa_name
+from burstfuse.colour import CameraColour
+from burstfuse.errors import InputError
+
+MAX_FRAMES = 64
+MAX_PIXELS = 200_000_000
+MIN_SIDE = 32
+
+# TIFF tag code, type, count and value, as tifffile writes them.
+Tag = tuple[int, int, int, Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Camera:
+    """What it takes to show a frame as its camera would.
+
+    Attributes:
+        crop: The default crop as (top, left, height, width), or None for the whole frame.
+        orientation: The EXIF orientation, 1 to 8.
+        dng_tags: Colour tags of a DNG input, to be copied into a DNG output.
+        baseline_ev: The input's BaselineExposure.
+    """
+
+    make: str = ""
+    model: str = ""
+    colour: CameraColour = field(default_factory=CameraColour)
+    crop: tuple[int, int, int, int] | None = None
+    orientation: int = 1
+    dng_tags: tuple[Tag, ...] = ()
+    baseline_ev: float = 0.0
+
+    @property
+    def name(self) -> str:
+        brand = self.make.split(" ")[0]
+        return self.model if self.model.startswith(brand) else f"{self.make} {self.model}".strip()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Frame:
+    """One exposure, in the numbers that the sensor stored.
+
+    Attributes:
+        samples: (layers, H, W), C-contiguous uint16 or float32.
+        cfa: (layers, period, period) colour indices; see `burstfuse.cfa`.
+        black_dn: The black level of each site of `cfa`.
+        white_dn: The stated white level. A signal is 0 at black and 1 here, wherever the sensor really clips.
+        stated_exposure: Time x ISO / f-number squared, or any value proportional to it; only a prior.
+    """
+
+    name: str
+    samples: Array
+    cfa: Array
+    black_dn: Floats
+    white_dn: float
+    camera: Camera = field(default_factory=Camera)
+    path: Path | None = None
+    stated_exposure: float | None = None
+    exposure_s: float | None = None
+    iso: float | None = None
+
+    def __post_init__(self) -> None:
+        samples = self.samples
+        if not (samples.ndim == 3 and len(samples) == len(self.cfa) and self.black_dn.shape == self.cfa.shape):
+            raise ValueError(f"samples {samples.shape}, cfa {self.cfa.shape} and black {self.black_dn.shape} disagree")
+        if samples.dtype not in (np.uint16, np.float32) or not samples.flags.c_contiguous:
+            raise ValueError(f"samples must be contiguous uint16 or float32, got {samples.dtype}")
+        check_size(self.name, *self.shape)
+        if not self.black_dn.max() < self.white_dn < np.inf:
+            raise InputError(
+                f"{self.name}: its white level ({self.white_dn:g}) is not above its black level "
+                f"({self.black_dn.max():g}); correct the levels."
+            )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.samples.shape[1], self.samples.shape[2]
+
+    @property
+    def period(self) -> int:
+        return self.cfa.shape[1]
+
+    @property
+    def range_dn(self) -> float:
+        """The number of counts between a signal of 0 and a signal of 1."""
+        return self.white_dn - float(self.black_dn.mean())
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Burst:
+    """Frames of one scene from one camera, in the order given.
+
+    Attributes:
+        reference: The frame that the source itself names as the reference, if any.
+        notes: What the reader had to guess.
+    """
+
+    frames: tuple[Frame, ...]
+    reference: int | None = None
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_count(len(self.frames))
+        first = self.frames[0]
+        for frame in self.frames[1:]:
+            for ours, theirs in zip(_traits(frame), _traits(first), strict=True):
+                if ours and theirs and ours != theirs:
+                    raise InputError(f"{frame.name} is {ours} but {first.name} is {theirs}; remove one from the burst.")
+
+
+def _traits(frame: Frame) -> tuple[str, ...]:
+    camera = frame.camera.name and f"from a {frame.camera.name}"
+    return camera, f"{frame.shape[1]}x{frame.shape[0]}", f"in {cfa_name(frame.cfa)} layout"
+
+
+def check_count(count: int) -> None:
+    if not 1 <= count <= MAX_FRAMES:
+        raise InputError(f"A burst has 1 to {MAX_FRAMES} frames, but {count} were given; pass the frames of one burst.")
+
+
+def check_size(name: str, height: int, width: int) -> None:
+    if min(height, width) < MIN_SIDE or height * width > MAX_PIXELS:
+        raise InputError(
+            f"{name} is {width}x{height}; use frames of at least {MIN_SIDE} pixels a side "
+            f"and at most {MAX_PIXELS // 10**6} megapixels."
+        )

@@ -1,0 +1,70 @@
+"""Where the sensor really saturates, which is often not the stated white level."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from burstfuse.arrays import Array, Floats
+from burstfuse.burst import Frame
+from burstfuse.calibrate.blocks import block_grid, block_signals
+from burstfuse.cfa import tile_pattern
+from burstfuse.jit import kernel
+
+_BINS_PER_UNIT = 2000
+_LOWEST, _HIGHEST = 0.25, 1.25  # The signals between which a plateau is believed.
+_PLATEAU_BINS = 16
+_STRAY_SAMPLES = 8
+
+
+def estimate_clipping(frames: Sequence[Frame]) -> Floats:
+    """Return the (3,) signal at which each colour clips, for frames taken at one gain.
+
+    Saturation piles samples up on a plateau with nothing above it. A colour without one has not been seen to clip,
+    so it keeps the stated white: the brightest sample is not taken for saturation.
+    """
+    frame = max(frames, key=lambda frame: float(frame.samples[:, ::37, ::5].mean()))
+    counts = np.zeros((3, int(_HIGHEST * _BINS_PER_UNIT) + 1), np.int64)
+    colours = np.ascontiguousarray(tile_pattern(frame.cfa, frame.period, frame.shape[1]))
+    black, scale = float(frame.black_dn.mean()), _BINS_PER_UNIT / frame.range_dn
+    _count_bright(frame.samples, colours, black, scale, int(_LOWEST * _BINS_PER_UNIT), counts)
+    plateaus = [_plateau(row) for row in counts]
+    # Float data may never have been clipped at all; then nothing below its peak is.
+    unclipped = 1.0
+    if frame.samples.dtype.kind == "f" and counts[:, int(1.02 * _BINS_PER_UNIT) :].sum() > _STRAY_SAMPLES:
+        unclipped = 1.2 * max(float(other.samples.max()) - black for other in frames) / frame.range_dn
+    return np.array([plateau or unclipped for plateau in plateaus], np.float32)
+
+
+def _plateau(counts: Array) -> float | None:
+    from_top = np.cumsum(counts[::-1])
+    if from_top[-1] <= 2 * _STRAY_SAMPLES:
+        return None
+    top = len(counts) - 1 - int(np.argmax(from_top > _STRAY_SAMPLES + 1e-5 * from_top[-1]))
+    start = top - _PLATEAU_BINS
+    band, below = counts[start : top + 1], counts[start - 4 * _PLATEAU_BINS : start]
+    if top == len(counts) - 1 or band.sum() <= max(below.sum(), 2 * _STRAY_SAMPLES):
+        return None
+    centre = int(np.argmax(np.cumsum(band) >= band.sum() / 2))
+    # A noisy plateau reaches as far below its centre as above it.
+    return (start + max(2 * centre - _PLATEAU_BINS, 0)) / _BINS_PER_UNIT
+
+
+@kernel
+def _count_bright(samples: Array, colours: Array, black: float, scale: float, first: int, counts: Array) -> None:
+    last = counts.shape[1] - 1
+    threshold = np.float32(black + first / scale)
+    for layer in range(samples.shape[0]):
+        for y in range(samples.shape[1]):
+            row, row_colours = samples[layer, y], colours[layer, y % colours.shape[1]]
+            for x in range(len(row)):
+                if row[x] > threshold:
+                    counts[row_colours[x], int(min((row[x] - black) * scale + 0.5, last))] += 1
+
+
+def is_cut_at_black(frames: Sequence[Frame]) -> bool:
+    """Tell whether noise below the black level was cut off, which lifts the mean of deep shadows."""
+    side = 6 * 2
+    for frame in frames:
+        if block_signals(frame, block_grid(frame, side, 2000), side).min() < -1e-6:
+            return False
+    return True

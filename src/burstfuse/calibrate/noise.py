@@ -1,0 +1,111 @@
+"""Poisson-Gaussian noise, measured on the flattest blocks of the frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from burstfuse.arrays import Array, Floats
+from burstfuse.burst import Frame
+from burstfuse.calibrate.blocks import block_grid, block_signals
+
+_SIDE = 8
+_BLOCKS = 6000
+_FLATTEST = 0.15
+_LEAST_READ_VARIANCE = 1e-11
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NoiseModel:
+    """Variance of a sample = shot * value + read_variance, in signal units unless scaled."""
+
+    shot: float
+    read_variance: float
+
+    def __post_init__(self) -> None:
+        if not (self.shot >= 0 and self.read_variance > 0):
+            raise ValueError(f"need shot >= 0 and read_variance > 0, got {self}")
+
+    def variance(self, value: Array | float) -> Array:
+        return self.shot * np.maximum(value, 0) + self.read_variance
+
+    def divided_by(self, exposure: float) -> "NoiseModel":
+        """Return the model of ``signal / exposure``, in those units.
+
+        >>> NoiseModel(shot=0.5, read_variance=0.25).divided_by(2)
+        NoiseModel(shot=0.25, read_variance=0.0625)
+        """
+        return NoiseModel(shot=self.shot / exposure, read_variance=self.read_variance / exposure**2)
+
+
+def estimate_noise(frames: Sequence[Frame], clip: Floats, *, cut_at_black: bool) -> NoiseModel:
+    """Fit one model to frames taken at one gain.
+
+    After Ponomarenko et al. (2007): blocks are chosen by their low DCT frequencies and measured by their high ones.
+    Under noise alone the two are independent, so choosing the flattest blocks does not bias the result.
+    """
+    blocks = np.concatenate([_site_blocks(frame, _BLOCKS // len(frames)) for frame in frames])
+    level = blocks.mean(1)
+    low, high = _band_energies(blocks)
+    usable = (level + 3 * np.sqrt(high) < 0.97 * clip.min()) & (high > 0)
+    if cut_at_black:
+        clear = usable & ((blocks <= 0).sum(1) <= 3)
+        usable = clear if clear.sum() >= 64 else usable
+    # Rounding to whole counts is the least noise that an integer frame can have.
+    least = _LEAST_READ_VARIANCE if frames[0].samples.dtype.kind == "f" else 1 / (12 * frames[0].range_dn ** 2)
+    if usable.sum() < 8:
+        return NoiseModel(shot=0.0, read_variance=least)
+    shot, read_variance = _fit_lower_envelope(*_flattest_by_level(level[usable], low[usable], high[usable]))
+    return NoiseModel(shot=shot, read_variance=max(read_variance, least))
+
+
+def _site_blocks(frame: Frame, most: int) -> Floats:
+    """Return (B, 64) blocks, each of samples from one colour."""
+    stride = frame.period if frame.period == 2 else 3  # X-Trans repeats its greens every three pixels.
+    side = _SIDE * stride
+    blocks = block_signals(frame, block_grid(frame, side, most), side)
+    sites = [site for site in np.ndindex(len(frame.cfa), stride, stride) if stride == 2 or frame.cfa[site] == 1]
+    return np.concatenate([blocks[:, layer, y::stride, x::stride].reshape(-1, _SIDE**2) for layer, y, x in sites[::1]])
+
+
+def _band_energies(blocks: Floats) -> tuple[Array, Array]:
+    index = np.arange(_SIDE)
+    dct = np.cos(np.pi * index[:, None] * (index + 0.5) / _SIDE)
+    dct /= np.linalg.norm(dct, axis=1, keepdims=True)
+    energy = (blocks @ np.kron(dct, dct).T.astype(np.float32)) ** 2
+    order = np.add.outer(index, index).ravel()
+    return energy[:, (order > 1) & (order < 8)].mean(1), energy[:, order >= 8].mean(1)
+
+
+def _flattest_by_level(level: Array, low: Array, high: Array) -> tuple[Array, Array, Array]:
+    """Return each brightness bin's level, variance and relative uncertainty."""
+    rows = []
+    for members in np.array_split(np.argsort(level), np.clip(len(level) // 60, 2, 48)):
+        chosen = members[np.argsort(low[members])[: max(4, int(_FLATTEST * len(members)))]]
+        chosen = chosen[high[chosen] < 2.5 * np.median(high[chosen])]  # Not a hot pixel or a star.
+        variance = high[chosen].mean()
+        # Pure noise gives the flattest blocks a ratio near 0.68; more than that is texture, some of it in `high`.
+        texture = max(low[chosen].mean() / variance - 0.7, 0)
+        rows.append((level[chosen].mean(), variance, np.sqrt(0.07 / len(chosen) + 0.02**2 + (0.6 * texture) ** 2)))
+    levels, variances, uncertainties = np.array(rows, np.float64).T
+    return np.maximum(levels, 0), variances, uncertainties
+
+
+def _fit_lower_envelope(level: Array, variance: Array, uncertainty: Array) -> tuple[float, float]:
+    """Fit a line that trusts the points below it more, because texture only ever adds variance."""
+    design = np.stack([level, np.ones_like(level)], 1)
+    model, trust = variance, np.ones_like(level)
+    for _ in range(12):
+        weight = np.sqrt(trust) / (uncertainty * model)
+        # One electron's worth of read noise settles the fit when all bins are equally bright.
+        shot, read_variance = np.linalg.lstsq(design * weight[:, None], variance * weight)[0]
+        if shot < 0:
+            shot, read_variance = 0.0, np.average(variance, weights=weight**2)
+        elif read_variance < shot**2:
+            shot = np.sum(weight**2 * level * variance) / np.sum(weight**2 * level**2)
+            shot = min(shot, np.sqrt(variance.min()))
+            read_variance = shot**2 / 4
+        model = shot * level + read_variance
+        excess = (variance / model - 1) / uncertainty
+        trust = 1 / (1 + (excess / np.where(excess > 0, 1.5, 4)) ** 2)
+    return float(shot), float(read_variance)

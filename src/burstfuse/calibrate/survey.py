@@ -1,0 +1,84 @@
+"""A first look at each frame, before alignment: how bright, how clipped and how detailed it is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from burstfuse.arrays import Array, Floats
+from burstfuse.burst import Frame
+from burstfuse.calibrate.blocks import block_grid, block_signals, colour_means
+from burstfuse.calibrate.sensor import Sensor
+from burstfuse.cfa import tile_pattern
+
+_SIDE = 12
+_BLOCKS = 6000
+_TRUSTED_PRIOR_EV = 0.4
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Survey:
+    """Attributes:
+    levels: The green signal of blocks all over the frame, sorted.
+    mean_rgb: (3,), the mean signal of each colour.
+    clipped: The share of samples that are saturated.
+    detail: Gradient energy; it ranks the sharpness of frames of equal exposure.
+    """
+
+    frame: Frame
+    sensor: Sensor
+    levels: Floats
+    mean_rgb: Floats
+    clipped: float
+    detail: float
+
+    @property
+    def is_white(self) -> bool:
+        return bool(self.levels[len(self.levels) // 500] > 0.97 * self.sensor.clip[1])
+
+    @property
+    def is_black(self) -> bool:
+        """Even the brightest blocks are lost in the read noise."""
+        floor = np.sqrt(self.sensor.noise.read_variance) * (1.0 if self.sensor.cut_at_black else 0.6)
+        return bool(self.levels[-1] <= floor)
+
+
+def survey_frame(frame: Frame, sensor: Sensor) -> Survey:
+    blocks = block_signals(frame, block_grid(frame, _SIDE, _BLOCKS), _SIDE)
+    means = colour_means(frame, blocks)
+    step = frame.period
+    root = np.sqrt(np.maximum(blocks, 0) + 0.01)
+    detail = np.mean((root[..., step:] - root[..., :-step]) ** 2) + np.mean((root[:, :, step:] - root[:, :, :-step]) ** 2)
+    return Survey(
+        frame=frame,
+        sensor=sensor,
+        levels=np.sort(means[:, 1]),
+        mean_rgb=means.mean(0),
+        clipped=float(np.mean(blocks >= tile_pattern(0.995 * sensor.clip[frame.cfa], _SIDE, _SIDE))),
+        detail=float(detail / root.mean() ** 2),
+    )
+
+
+def rough_ratio(survey: Survey, other: Survey) -> float:
+    """Return `survey`'s exposure over `other`'s, to about 10%, by matching quantiles. No alignment is needed."""
+    ours, theirs = survey.frame.stated_exposure, other.frame.stated_exposure
+    stated = ours / theirs if ours and theirs else None
+    usable = _well_exposed(survey) & _well_exposed(other)
+    if usable.sum() < max(2, len(usable) // 200):
+        return stated or max(float(survey.levels.mean()), 1e-6) / max(float(other.levels.mean()), 1e-6)
+    measured = float(np.median(survey.levels[usable] / other.levels[usable]))
+    return stated if stated and abs(np.log2(measured / stated)) < _TRUSTED_PRIOR_EV else measured
+
+
+def _well_exposed(survey: Survey) -> Array:
+    floor = np.sqrt(survey.sensor.noise.read_variance) * (1.5 if survey.sensor.cut_at_black else 0.7)
+    return (survey.levels > floor) & (survey.levels < 0.8 * survey.sensor.clip[1])
+
+
+def rough_exposures(surveys: Sequence[Survey]) -> Array:
+    """Return every frame's exposure on a common scale, chained from the darkest frame to the brightest."""
+    order = np.argsort([survey.levels.mean() for survey in surveys])
+    steps = [rough_ratio(surveys[bright], surveys[dark]) for dark, bright in zip(order, order[1:], strict=False)]
+    exposures = np.empty(len(surveys))
+    exposures[order] = np.cumprod([1, *steps])
+    return exposures

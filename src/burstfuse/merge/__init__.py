@@ -1,0 +1,1 @@
+"""Combine the aligned frames of one tile into sums and weights per colour. No frame is demosaicked."""

@@ -1,0 +1,67 @@
+"""Read a burst from files of any supported kind."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from burstfuse.burst import Burst, check_count
+from burstfuse.errors import InputError
+from burstfuse.parallel import parallel_map
+from burstfuse.read.camera_raw import read_camera_raw
+from burstfuse.read.mosaic import Levels, burst_from_arrays, read_mosaic, with_settings
+from burstfuse.read.paths import MOSAIC_SUFFIXES, PathLike, challenge_frame, expand_inputs
+
+
+def read_burst(
+    inputs: PathLike | Iterable[PathLike],
+    *,
+    cfa: str | None = None,
+    black: Levels | None = None,
+    white: Levels | None = None,
+    exposures: Sequence[float] | None = None,
+    wb: Sequence[float] | None = None,
+) -> Burst:
+    """Read camera RAW files, a challenge scene, or bare TIFF or PNG mosaics.
+
+    Args:
+        inputs: Files, a folder or a glob.
+        cfa, black, white: Describe bare mosaics; see `burst_from_arrays`.
+        exposures: Relative exposures, one per frame, in place of the metadata's.
+        wb: Red and blue gains, in place of the camera's.
+
+    Raises:
+        InputError: A file cannot be read, or the frames do not belong together.
+    """
+    paths = expand_inputs(inputs)
+    check_count(len(paths))
+    for path in paths:
+        _check_readable(path)
+    bare = [path for path in paths if path.suffix.lower() in MOSAIC_SUFFIXES]
+    if not bare:
+        if (cfa, black, white) != (None, None, None):
+            raise InputError(f"{paths[0]} states its own pattern and levels; leave out --cfa, --black and --white.")
+        frames, notes = zip(*parallel_map(read_camera_raw, paths, "Reading"), strict=True)
+        return with_settings(Burst(frames=frames, notes=tuple(dict.fromkeys(sum(notes, ())))), exposures, wb)
+    if len(bare) < len(paths):
+        raise InputError(f"{bare[0]} is a TIFF or PNG among other kinds of file; pass only the frames of one burst.")
+
+    arrays = parallel_map(read_mosaic, paths, "Reading")
+    numbers = [frame[1] for frame in map(challenge_frame, paths) if frame]
+    if len(numbers) == len(paths):
+        cfa = cfa or "GRBG"
+        if white is None:
+            white = 1.0 if arrays[0].dtype.kind == "f" else 256.0 ** arrays[0].itemsize - 1
+    if cfa is None:
+        raise InputError(f"{paths[0]} does not state its colour filter pattern; pass it, as in --cfa RGGB.")
+    names = list(map(str, paths))
+    burst = burst_from_arrays(arrays, cfa=cfa, black=black or 0, white=white, exposures=exposures, wb=wb, names=names)
+    frames = tuple(replace(frame, path=path) for frame, path in zip(burst.frames, paths, strict=True))
+    return replace(burst, frames=frames, reference=numbers.index(0) if 0 in numbers else None)
+
+
+def _check_readable(path: Path) -> None:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        raise InputError(f"{path} is not a readable file; check the path and its permissions.")
+    if path.stat().st_size == 0:
+        raise InputError(f"{path} is empty; copy it from the card again, or remove it from the burst.")

@@ -1,0 +1,75 @@
+"""From what the user typed to an ordered list of files."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from burstfuse.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+MOSAIC_SUFFIXES = frozenset({".tif", ".tiff", ".png"})
+RAW_SUFFIXES = frozenset(
+    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".iiq", ".kdc", ".mef", ".mos", ".mrw"}
+    | {".nef", ".nrw", ".orf", ".ori", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw"}
+)
+_CHALLENGE_FRAME = re.compile(r"(Scene-\d+)-in-(\d+)\.tiff?", re.IGNORECASE)
+_CHALLENGE_OTHER = re.compile(r"Scene-\d+-(gt|out)\.tiff?", re.IGNORECASE)
+
+
+def challenge_frame(path: Path) -> tuple[str, int] | None:
+    """Return the scene and frame number of a file named as in the challenge.
+
+    >>> challenge_frame(Path("val/Scene-012-in-3.tif"))
+    ('Scene-012', 3)
+    """
+    match = _CHALLENGE_FRAME.fullmatch(path.name)
+    return (match[1], int(match[2])) if match else None
+
+
+def natural_key(path: Path) -> list[str | int]:
+    """Sort ``IMG_9`` before ``IMG_10``."""
+    parts = re.split(r"([0-9]+)", str(path).casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def expand_inputs(inputs: PathLike | Iterable[PathLike]) -> list[Path]:
+    """Return the files that `inputs` name: in the order given, and in natural order within a folder or glob."""
+    items = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    paths = [path for item in items for path in _expand(Path(item))]
+    # A shell expands Scene-000-* to the frames and the ground truth.
+    if any(map(challenge_frame, paths)):
+        paths = [path for path in paths if not _CHALLENGE_OTHER.fullmatch(path.name)]
+    seen = set()
+    for path in paths:
+        if path.resolve() in seen:
+            raise InputError(f"{path} is given twice; name each frame once.")
+        seen.add(path.resolve())
+    scenes = sorted({frame[0] for frame in map(challenge_frame, paths) if frame})
+    if len(scenes) > 1:
+        folder = paths[0].parent
+        raise InputError(f"{folder} holds {len(scenes)} scenes; name one, as in '{folder / scenes[0]}-in-*.tif'.")
+    return paths
+
+
+def _expand(item: Path) -> list[Path]:
+    try:
+        if item.is_dir():
+            found = list(item.iterdir())
+        elif item.exists():
+            return [item]
+        elif set("*?[") & set(str(item)):
+            # The folder may itself have brackets in its name.
+            found = list(item.parent.glob(item.name)) or list(map(Path, glob.glob(str(item))))  # noqa: PTH207
+        else:
+            raise InputError(f"{item} does not exist; check the path.")
+    except OSError as error:
+        raise InputError(f"{item} cannot be opened ({error.strerror}); check the path and its permissions.") from error
+    files = [path for path in found if not path.name.startswith(".") and not path.is_dir()]
+    # RAW files win, so that exports and sidecars beside them are passed over.
+    for suffixes in (RAW_SUFFIXES, MOSAIC_SUFFIXES):
+        if frames := [path for path in files if path.suffix.lower() in suffixes]:
+            return sorted(frames, key=natural_key)
+    raise InputError(f"{item} has no RAW, TIFF or PNG frames; check the path.")

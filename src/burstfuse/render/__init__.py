@@ -1,0 +1,1 @@
+"""From camera RGB to a picture."""

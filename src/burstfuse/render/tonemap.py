@@ -1,0 +1,118 @@
+"""Local tone mapping: compress the lighting, keep the detail.
+
+The lighting is the bilateral mean of log luminance (Durand and Dorsey 2002), held in a coarse grid over position and
+brightness (Chen et al. 2007). Each pixel looks its gain up by its own brightness, so no gain crosses a strong edge,
+and the spatial kernel is too wide to draw a halo at a weak one.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from burstfuse.arrays import Array, Floats
+from burstfuse.colour import LUMINANCE, encode_srgb
+from burstfuse.jit import helper, kernel
+
+_GRID_CELLS = 24  # Along the longer side.
+_STOPS = 20
+_BINS_PER_STOP = 2
+_MID_GREY = 0.16
+_SHOWN_STOPS = 4.5  # The span of lighting that is left as it is.
+_MOST_LIFT_EV = 3.5
+_WHITE = 2.2  # The value after the gain that becomes display white.
+_CURVE_STEPS = 4096
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class ToneMap:
+    """Attributes:
+    gains: (rows, columns, bins), over the picture and over log2 luminance from `darkest_ev` up.
+    """
+
+    gains: Floats
+    darkest_ev: float
+    shape: tuple[int, int]
+
+    def apply(self, linear_srgb: Floats, top: int = 0) -> Array:
+        """Return (H, W, 3) 8-bit sRGB for (H, W, 3) rows of the picture, starting at row `top`."""
+        luminance = np.maximum(linear_srgb @ LUMINANCE, np.float32(2.0**self.darkest_ev))
+        bins = (np.log2(luminance) - np.float32(self.darkest_ev)) * np.float32(_BINS_PER_STOP)
+        out = np.empty(linear_srgb.shape, np.uint8)
+        _develop(linear_srgb, bins, self.gains, top, self.shape[0], _CURVE, out)
+        return out
+
+
+def fit_tone_map(thumbnail: Floats, shape: tuple[int, int]) -> ToneMap:
+    """Fit the gains for a picture of `shape` to its (h, w, 3) linear sRGB thumbnail. 1 is the reference's white."""
+    luminance = thumbnail @ LUMINANCE
+    brightest_ev = float(np.log2(max(float(luminance.max()), 1e-4))) + 2
+    darkest_ev = brightest_ev - _STOPS
+    stops = np.log2(np.maximum(luminance, 2.0**darkest_ev))
+    rows, columns = (max(2, round(_GRID_CELLS * side / max(shape))) for side in shape)
+    y, x = np.indices(stops.shape)
+    where = (
+        np.rint(y * (rows - 1) / max(stops.shape[0] - 1, 1)).astype(int),
+        np.rint(x * (columns - 1) / max(stops.shape[1] - 1, 1)).astype(int),
+        np.rint((stops - darkest_ev) * _BINS_PER_STOP).astype(int),
+    )
+    grid_shape = (rows, columns, _STOPS * _BINS_PER_STOP + 1)
+    cell = np.ravel_multi_index(where, grid_shape).ravel()
+    counts, totals = (_spread(np.bincount(cell, w, np.prod(grid_shape)).reshape(grid_shape)) for w in (None, stops.ravel()))
+    own = darkest_ev + np.arange(grid_shape[2]) / _BINS_PER_STOP
+    prior = 1e-3 * counts.sum(2, keepdims=True) + 1e-9
+    lighting = (totals + prior * own) / (counts + prior)
+
+    dark, middle, bright = np.percentile(lighting[where], [4, 50, 99])
+    slope = np.clip(_SHOWN_STOPS / max(bright - dark, 1e-3), 0.45, 1)
+    # Most of the way to mid-grey: night stays darker than day, and snow brighter than grey.
+    exposure_ev = np.clip(0.8 * (np.log2(_MID_GREY) - middle) + 0.2, -3, 5)
+    local_ev = np.minimum((slope - 1) * (np.maximum(lighting, dark - 1) - middle), _MOST_LIFT_EV)
+    exposure_ev = min(exposure_ev, np.log2(_WHITE) - 0.5 - (middle + slope * (bright - middle)))
+    return ToneMap(gains=np.exp2(exposure_ev + local_ev).astype(np.float32), darkest_ev=darkest_ev, shape=shape)
+
+
+def _spread(grid: Array) -> Array:
+    grid = cv2.GaussianBlur(grid.astype(np.float64), (0, 0), 2.5, borderType=cv2.BORDER_REFLECT)
+    taps = cv2.getGaussianKernel(15, 1.1 * _BINS_PER_STOP).T
+    return cv2.filter2D(grid.reshape(-1, grid.shape[2]), -1, taps, borderType=cv2.BORDER_CONSTANT).reshape(grid.shape)
+
+
+def _display_curve() -> Floats:
+    """Tabulate 8-bit sRGB against the square root of the value: a slight toe, and a long shoulder."""
+    value = _WHITE * np.linspace(0, 1, _CURVE_STEPS + 1) ** 2
+    value = 1.25 * value * (value + 0.012) / (value + 0.03)
+    shoulder = value / (1 + value**1.6) ** (1 / 1.6)
+    return (255 * encode_srgb(shoulder / shoulder[-1])).astype(np.float32)
+
+
+_CURVE = _display_curve()
+
+
+@helper
+def _shown(value: np.float32, curve: Floats) -> np.uint8:
+    position = np.sqrt(min(max(value * np.float32(1 / _WHITE), np.float32(0)), np.float32(1)))
+    return np.uint8(curve[np.uint32(position * np.float32(_CURVE_STEPS) + np.float32(0.5))] + np.float32(0.5))
+
+
+@kernel
+def _develop(rgb: Floats, bins: Floats, gains: Floats, top: int, height: int, curve: Floats, out: Array) -> None:
+    rows, columns, depth = gains.shape
+    line = np.empty((columns, depth), np.float32)
+    per_pixel, deepest = np.float32((columns - 1) / rgb.shape[1]), np.float32(depth - 1.001)
+    for y in range(rgb.shape[0]):
+        position = (top + y) * (rows - 1) / height
+        i, fy = int(position), np.float32(position % 1)
+        for j in range(columns):
+            for k in range(depth):
+                line[j, k] = gains[i, j, k] + fy * (gains[i + 1, j, k] - gains[i, j, k])
+        for x in range(rgb.shape[1]):
+            across, deep = np.float32(x) * per_pixel, min(max(bins[y, x], np.float32(0)), deepest)
+            column, level = np.uint32(across), np.uint32(deep)
+            fx, fz = across - np.float32(column), deep - np.float32(level)
+            right, above = np.uint32(column + 1), np.uint32(level + 1)
+            lower = line[column, level] + fx * (line[right, level] - line[column, level])
+            upper = line[column, above] + fx * (line[right, above] - line[column, above])
+            gain = lower + fz * (upper - lower)
+            for colour in range(3):
+                out[y, x, colour] = _shown(rgb[y, x, colour] * gain, curve)

@@ -1,0 +1,1 @@
+"""From a merged tile's sums and weights to clean camera RGB."""

@@ -1,0 +1,6 @@
+"""A virtual camera: bursts with a known answer, for tests, the demo and training."""
+
+from burstfuse.simulate.camera import Simulation, shoot
+from burstfuse.simulate.settings import Handling, Optics, SensorSpec, Shoot
+
+__all__ = ["Handling", "Optics", "SensorSpec", "Shoot", "Simulation", "shoot"]

@@ -1,0 +1,86 @@
+"""Photograph a scene: lens, moving subjects, camera motion, shake, and last the sensor."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from burstfuse.arrays import Floats
+from burstfuse.burst import Burst, Camera, Frame
+from burstfuse.simulate.movement import random_shake, random_subject, random_viewpoint
+from burstfuse.simulate.sensor import VirtualSensor
+from burstfuse.simulate.settings import Shoot
+
+_REFERENCE_S = 1 / 500
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Simulation:
+    """A burst and its answers.
+
+    Attributes:
+        camera_rgb: (3, H, W), what the reference frame would show without noise, mosaic or clipping.
+        exposures: The true exposures, relative to the reference.
+        offsets_yx_px: Per frame (2, H, W): its pixel p shows what the reference shows at p + offset(p).
+    """
+
+    burst: Burst
+    camera_rgb: Floats
+    exposures: tuple[float, ...]
+    offsets_yx_px: tuple[Floats, ...]
+
+
+def shoot(linear_srgb: Floats, settings: Shoot, rng: np.random.Generator, *, margin_px: int = 0) -> Simulation:
+    """Simulate a burst.
+
+    Args:
+        linear_srgb: (H, W, 3), the scene. A white of 1 just saturates the reference frame.
+        margin_px: The scene's border that the reference does not show. Beyond it the scene is mirrored.
+    """
+    spec, handling, reference = settings.sensor, settings.handling, settings.reference
+    shape = linear_srgb.shape[0] - 2 * margin_px, linear_srgb.shape[1] - 2 * margin_px
+    scene = cv2.transform(linear_srgb.astype(np.float32), np.linalg.inv(spec.colour.camera_to_srgb))
+    subjects = [random_subject(scene, handling.subject_px, rng) for _ in range(handling.subjects)]
+    sensor = VirtualSensor(spec, shape, rng)
+    stated = np.divide(settings.exposures, settings.exposures[reference])
+    errors = {value: 1 + settings.shutter_error * rng.uniform(-1, 1) * (value != 1) for value in stated.tolist()}
+    exposures = tuple(value * errors[value] for value in stated.tolist())
+    pixels = np.indices(shape, np.float32)
+    radius2 = ((pixels - np.reshape(shape, (2, 1, 1)) / 2) ** 2).sum(0) / (np.hypot(*shape) / 2) ** 2
+    shading = (1 - settings.optics.shading * radius2[..., None]).astype(np.float32).repeat(3, 2)
+    camera = Camera(make="burstfuse", model="Virtual", colour=spec.colour)
+
+    frames, offsets = [], []
+    for index, exposure in enumerate(exposures):
+        light = scene.copy() if subjects else scene
+        for subject in subjects:
+            subject.paint(light, index - reference)
+        if settings.optics.softness_px:
+            light = cv2.GaussianBlur(light, (0, 0), settings.optics.softness_px)
+        if index == reference:
+            offsets.append(np.zeros((2, *shape), np.float32))
+            light = truth = np.maximum(light[margin_px:, margin_px:][: shape[0], : shape[1]], 0) * shading
+        else:
+            if length_px := handling.blur_px * rng.random() * (exposure / max(exposures)) ** 0.7:
+                light = cv2.filter2D(light, -1, random_shake(length_px, rng))
+            offsets.append(random_viewpoint(shape, handling, rng))
+            y, x = pixels + offsets[-1] + margin_px
+            light = cv2.remap(light, x, y, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT_101) * shading
+        frames.append(
+            Frame(
+                name=f"frame {index}",
+                samples=sensor.expose(light * np.float32(exposure), rng),
+                cfa=sensor.cfa,
+                black_dn=np.full(sensor.cfa.shape, spec.black_dn, np.float32),
+                white_dn=spec.white_dn,
+                camera=camera,
+                stated_exposure=float(stated[index]),
+                exposure_s=float(stated[index]) * _REFERENCE_S,
+            )
+        )
+    return Simulation(
+        burst=Burst(frames=tuple(frames)),
+        camera_rgb=np.ascontiguousarray(truth.transpose(2, 0, 1)),
+        exposures=exposures,
+        offsets_yx_px=tuple(offsets),
+    )

@@ -1,0 +1,42 @@
+"""Rectangles of the image, and the split of the image into overlapping tiles."""
+
+from typing import NamedTuple
+
+# Tiles start on multiples of this, so that nodes, cells and pyramid levels fall alike in every tile.
+GRID_PX = 8
+
+
+class Box(NamedTuple):
+    top: int
+    left: int
+    height: int
+    width: int
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
+
+    def grown(self, margin: int, shape: tuple[int, int]) -> "Box":
+        """Return this box with a margin, cut to the image's shape rounded up to even."""
+        top, left = max(self.top - margin, 0), max(self.left - margin, 0)
+        bottom = min(self.top + self.height + margin, shape[0] + shape[0] % 2)
+        right = min(self.left + self.width + margin, shape[1] + shape[1] % 2)
+        return Box(top, left, bottom - top, right - left)
+
+    def within(self, outer: "Box") -> "Box":
+        """Return this box in the coordinates of `outer`."""
+        return Box(self.top - outer.top, self.left - outer.left, self.height, self.width)
+
+
+def split(shape: tuple[int, int], side: int) -> list[Box]:
+    """Cover an image with nearly equal tiles of at most about `side` pixels a side.
+
+    >>> split((40, 100), 64)
+    [Box(top=0, left=0, height=40, width=56), Box(top=0, left=56, height=40, width=44)]
+    """
+    spans = []
+    for length in shape:
+        step = -(-length // -(-length // side))
+        step += -step % GRID_PX
+        spans.append([(start, min(step, length - start)) for start in range(0, length, step)])
+    return [Box(top, left, height, width) for top, height in spans[0] for left, width in spans[1]]

@@ -1,0 +1,58 @@
+"""Where a result may be written, and how it gets there whole."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from burstfuse.errors import OutputError
+
+_KINDS = {".dng": "dng", ".exr": "exr", ".tif": "tif", ".tiff": "tif", ".jpg": "jpg", ".jpeg": "jpg", ".png": "png"}
+
+
+def check_target(path: Path, inputs: Iterable[Path], *, force: bool) -> str:
+    """Return the format that `path` asks for, or say why nothing may be written there."""
+    kind = _KINDS.get(path.suffix.lower())
+    if kind is None:
+        raise OutputError(f"{path} has no known format; end its name in .dng, .exr, .tif, .jpg or .png.")
+    with _explained(path):
+        if path.is_dir():
+            raise OutputError(f"{path} is a folder; name a file to write.")
+        if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+            raise OutputError(f"{path} is one of the input frames; choose an output that the inputs do not include.")
+        _check_free(path, force=force)
+        if not path.parent.is_dir():
+            raise OutputError(f"{path} cannot be written, because its folder does not exist; create {path.parent}.")
+        if not os.access(path.parent, os.W_OK):
+            raise OutputError(f"{path} cannot be written, because its folder is read-only; choose another folder.")
+    return kind
+
+
+@contextmanager
+def atomically(path: Path, *, force: bool) -> Iterator[BinaryIO]:
+    """Open a hidden file beside `path`, and give it that name only when the block has succeeded."""
+    temporary = path.with_name(f".burstfuse-{secrets.token_hex(6)}.part")
+    with _explained(path):
+        try:
+            with temporary.open("xb") as file:
+                yield file
+            _check_free(path, force=force)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def _check_free(path: Path, *, force: bool) -> None:
+    if os.path.lexists(path) and not force:
+        raise OutputError(f"{path} already exists; pass --force to replace it, or choose another name.")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise OutputError(f"{path} cannot be written ({cause}); check the name, the free space and the permissions.") from error
