@@ -9,6 +9,7 @@ from burstfuse.merge.tile import merge_tile
 from burstfuse.parallel import parallel_map
 from burstfuse.render.highlights import repair_highlights
 from burstfuse.restore import classic
+from burstfuse.restore.roots import balancing_gains
 from burstfuse.tiles import Box, split
 
 TILE_PX = 400
@@ -25,7 +26,7 @@ def fuse(burst: Burst, *, reference: int | None = None, fast: bool = False) -> F
     analysis = analyse(burst, reference=reference)
     sources = analysis.sources()
     frame = sources[0].frame
-    gains = classic.balancing_gains(analysis.mean_rgb)
+    gains = balancing_gains(analysis.mean_rgb)
     clip = max(sources, key=lambda source: source.ceiling).sensor.clip
     neutral = frame.camera.colour.neutral.astype(np.float32)
     camera_rgb = np.empty((3, *frame.shape), np.float32)
@@ -33,7 +34,7 @@ def fuse(burst: Burst, *, reference: int | None = None, fast: bool = False) -> F
     def develop(core: Box) -> None:
         box = core.grown(classic.MARGIN_PX, frame.shape)
         tile = merge_tile(sources, box)
-        rgb = classic.restore(tile, gains, is_mosaic=len(frame.cfa) == 1)
+        rgb = classic.restore(tile, gains)
         repair_highlights(rgb, tile.clipped, tile.ceiling, clip, neutral)
         camera_rgb[:, *core.slices] = rgb[:, *core.within(box).slices]
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 # Tiles start on multiples of this, so that nodes, cells and pyramid levels fall alike in every tile.
-GRID_PX = 8
+GRID_PX = 16
 
 
 class Box(NamedTuple):
@@ -32,7 +32,7 @@ def split(shape: tuple[int, int], side: int) -> list[Box]:
     """Cover an image with nearly equal tiles of at most about `side` pixels a side.
 
     >>> split((40, 100), 64)
-    [Box(top=0, left=0, height=40, width=56), Box(top=0, left=56, height=40, width=44)]
+    [Box(top=0, left=0, height=40, width=64), Box(top=0, left=64, height=40, width=36)]
     """
     spans = []
     for length in shape:

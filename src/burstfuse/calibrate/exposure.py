@@ -45,7 +45,7 @@ def measure_patches(frame: Frame, sensor: Sensor, centres_yx: Array) -> Patches:
     if sensor.cut_at_black:
         # Judged by the neighbouring colours too, so that a block's own noise does not select it.
         usable &= np.minimum(means, means.mean(1, keepdims=True)) > 2 * np.sqrt(sensor.noise.read_variance)
-    variances = noise / counts + contrast * (period / _SIDE) ** 2 + (0.003 * means) ** 2
+    variances = noise / counts + contrast * (2 * period / _SIDE) ** 2 + (0.003 * means) ** 2
     return Patches(means=means, variances=variances, usable=usable)
 
 

@@ -11,7 +11,8 @@ from burstfuse.calibrate.blocks import block_grid, block_signals
 
 _SIDE = 8
 _BLOCKS = 6000
-_FLATTEST = 0.15
+_FLATTEST = 0.12
+_TEXTURE_COST = 3.0
 _LEAST_READ_VARIANCE = 1e-11
 
 
@@ -65,7 +66,7 @@ def _site_blocks(frame: Frame, most: int) -> Floats:
     side = _SIDE * stride
     blocks = block_signals(frame, block_grid(frame, side, most), side)
     sites = [site for site in np.ndindex(len(frame.cfa), stride, stride) if stride == 2 or frame.cfa[site] == 1]
-    return np.concatenate([blocks[:, layer, y::stride, x::stride].reshape(-1, _SIDE**2) for layer, y, x in sites[::1]])
+    return np.concatenate([blocks[:, layer, y::stride, x::stride].reshape(-1, _SIDE**2) for layer, y, x in sites])
 
 
 def _band_energies(blocks: Floats) -> tuple[Array, Array]:
@@ -80,7 +81,10 @@ def _band_energies(blocks: Floats) -> tuple[Array, Array]:
 def _flattest_by_level(level: Array, low: Array, high: Array) -> tuple[Array, Array, Array]:
     """Return each brightness bin's level, variance and relative uncertainty."""
     rows = []
-    for members in np.array_split(np.argsort(level), np.clip(len(level) // 60, 2, 48)):
+    # Dark bins are narrower, because that is where noise stands out from texture.
+    edges = np.unique((len(level) * np.linspace(0, 1, 49)[1:-1] ** 1.7).astype(int) // 40 * 40)
+    edges = edges[(edges > 0) & (edges < len(level) - 8)]
+    for members in np.split(np.argsort(level), edges):
         chosen = members[np.argsort(low[members])[: max(4, int(_FLATTEST * len(members)))]]
         chosen = chosen[high[chosen] < 2.5 * np.median(high[chosen])]  # Not a hot pixel or a star.
         variance = high[chosen].mean()
@@ -92,20 +96,30 @@ def _flattest_by_level(level: Array, low: Array, high: Array) -> tuple[Array, Ar
 
 
 def _fit_lower_envelope(level: Array, variance: Array, uncertainty: Array) -> tuple[float, float]:
-    """Fit a line that trusts the points below it more, because texture only ever adds variance."""
-    design = np.stack([level, np.ones_like(level)], 1)
+    """Fit read variance + shot * level + texture * level squared, and return the first two.
+
+    Texture only ever adds variance, so points below the curve are trusted more than points above it.
+    """
+    design = np.vander(level, 3, increasing=True)
     model, trust = variance, np.ones_like(level)
-    for _ in range(12):
+    for _ in range(8):
         weight = np.sqrt(trust) / (uncertainty * model)
-        # One electron's worth of read noise settles the fit when all bins are equally bright.
-        shot, read_variance = np.linalg.lstsq(design * weight[:, None], variance * weight)[0]
-        if shot < 0:
-            shot, read_variance = 0.0, np.average(variance, weights=weight**2)
-        elif read_variance < shot**2:
-            shot = np.sum(weight**2 * level * variance) / np.sum(weight**2 * level**2)
-            shot = min(shot, np.sqrt(variance.min()))
-            read_variance = shot**2 / 4
-        model = shot * level + read_variance
+        terms = _least_squares(design * weight[:, None], variance * weight)
+        model = np.maximum(design @ terms, 0.1 * variance.min())
         excess = (variance / model - 1) / uncertainty
         trust = 1 / (1 + (excess / np.where(excess > 0, 1.5, 4)) ** 2)
-    return float(shot), float(read_variance)
+    read_variance, shot = terms[:2].tolist()
+    # Where no block is dark enough to show the read noise, assume half an electron.
+    return shot, max(read_variance, min(shot**2 / 4, float(variance.min())))
+
+
+def _least_squares(design: Array, target: Array) -> Array:
+    """Return the best non-negative terms. The texture term has to earn its place, because it blurs the other two."""
+    best, best_cost = np.zeros(3), np.inf
+    for used in ([0], [1], [0, 1], [0, 1, 2]):
+        terms = np.zeros(3)
+        terms[used] = np.linalg.lstsq(design[:, used], target)[0]
+        cost = np.sum((design @ terms - target) ** 2) + _TEXTURE_COST * (2 in used)
+        if (terms >= 0).all() and cost < best_cost:
+            best, best_cost = terms, cost
+    return best

@@ -7,10 +7,12 @@ import numpy as np
 
 from burstfuse.align.motion import NODE_PX, Motion
 from burstfuse.arrays import Array, Floats
+from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.jit import kernel
-from burstfuse.merge import weights
+from burstfuse.merge import running
 from burstfuse.merge.source import Source
 from burstfuse.merge.view import View, view_frame
+from burstfuse.merge.weights import Weigher
 from burstfuse.tiles import Box
 
 
@@ -21,53 +23,65 @@ class MergedTile:
     Attributes:
         sums: (3, H, W), the weighted sum of each colour's samples.
         weights: (3, H, W). A pixel's weights add up to 1 for a mosaic, and are each 1 for linear RGB.
+        level: (H/2, W/2), the mean radiance of the three colours.
         shot, read_variance: (H/2, W/2), the noise model of the weighted mean of the frames.
         blur_px2: (H/2, W/2), the mean blur beyond the reference's.
         clipped: (H/2, W/2), the share of the weight that clipped frames have.
         ceiling: (H/2, W/2), the radiance at which their green clips.
+        reference: The reference frame alone, whose noise is `reference_noise`.
     """
 
     sums: Floats
     weights: Floats
+    level: Floats
     shot: Floats
     read_variance: Floats
     blur_px2: Floats
     clipped: Floats
     ceiling: Floats
+    reference: View
+    reference_noise: NoiseModel
+
+    @property
+    def is_mosaic(self) -> bool:
+        return len(self.reference.radiance) == 1
 
 
 def merge_tile(sources: Sequence[Source], box: Box) -> MergedTile:
     """Merge a box with even sides. The reference comes first in `sources`."""
     totals = np.zeros((box.height, box.width, 3, 2), np.float32)
-    scales = weights.Scales(sources[0], max(source.ceiling for source in sources), (box.height // 2, box.width // 2))
-    for view, weight in _weighted_views(sources, box, scales):
+    reference = view_frame(sources[0], sources[0].motion.flow_yx_px, box)
+    weigher = Weigher(sources[0], reference, max(source.ceiling for source in sources))
+    for view, weight in _weighted_views(reference, sources[1:], box, weigher):
         _accumulate(view.radiance, view.colours, view.positions, weight, totals)
-    state = scales.state
+    state = weigher.state
     planes = np.empty((2, 3, box.height, box.width), np.float32)
-    _normalise(totals, state[weights.WEIGHT], state[weights.LIFT :], planes)
+    _normalise(totals, state[running.WEIGHT], state[running.LIFT :], planes)
     return MergedTile(
         sums=planes[0],
         weights=planes[1],
-        shot=state[weights.SHOT],
-        read_variance=state[weights.READ],
-        blur_px2=state[weights.BLUR],
-        clipped=state[weights.CLIPPED],
-        ceiling=state[weights.CEILING],
+        level=(state[0] + state[1] + state[2]) / 3,
+        shot=state[running.SHOT],
+        read_variance=state[running.READ],
+        blur_px2=state[running.BLUR],
+        clipped=state[running.CLIPPED],
+        ceiling=state[running.CEILING],
+        reference=reference,
+        reference_noise=sources[0].noise,
     )
 
 
-def _weighted_views(sources: Sequence[Source], box: Box, scales: weights.Scales) -> Iterator[tuple[View, Floats]]:
-    view = view_frame(sources[0], sources[0].motion.flow_yx_px, box)
-    yield view, scales.weigh_reference(view.cells)
-    everywhere = np.ones(view.cells.shape[1:], np.float32)
-    for source in sources[1:]:
+def _weighted_views(reference: View, others: Sequence[Source], box: Box, weigher: Weigher) -> Iterator[tuple[View, Floats]]:
+    yield reference, weigher.reference_weight
+    everywhere = np.ones_like(weigher.reference_weight)
+    for source in others:
         view = view_frame(source, source.motion.flow_yx_px, box)
-        weight, trust = scales.weigh(source, view.cells, everywhere, view.resampling_px2)
+        weight, trust = weigher.weigh(source, view, everywhere)
         yield view, weight
         # A moving subject gets the weight that the scene's motion could not use.
         if source.motion.subject_yx_px is not None and (mask := _subject_cells(source.motion, box)).any():
             view = view_frame(source, source.motion.subject_yx_px, box)
-            yield view, scales.weigh(source, view.cells, mask * (1 - trust), view.resampling_px2)[0]
+            yield view, weigher.weigh(source, view, mask * (1 - trust))[0]
 
 
 def _subject_cells(motion: Motion, box: Box) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 
 from burstfuse.align.motion import NODE_PX
 from burstfuse.arrays import Array, Floats
+from burstfuse.filters import box_mean
 from burstfuse.jit import helper, kernel
 from burstfuse.merge.source import Source
 from burstfuse.tiles import Box
@@ -25,6 +26,7 @@ class View:
     positions: (2, rows, columns): where in the window each of the tile's cells has its top-left pixel.
     cells: (5, rows, columns) in the tile's geometry: red, green and blue radiance; the highest sample nearby as a
         share of its clipping level; and 1 where the frame covers the cell.
+    lift: (3, rows, columns), what was taken off the cells because noise was cut at black; else no planes.
     resampling_px2: The blur that bilinear interpolation adds, as a variance per axis.
     """
 
@@ -32,6 +34,7 @@ class View:
     colours: Array
     positions: Floats
     cells: Floats
+    lift: Floats
     resampling_px2: float
 
 
@@ -55,7 +58,20 @@ def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
     _warp_cells(own_cells, positions, extent, cells)
     fraction = positions[:, ::16, ::16] % 1
     resampling_px2 = float(np.mean(fraction * (1 - fraction)))
-    return View(radiance=radiance, colours=colours, positions=positions, cells=cells, resampling_px2=resampling_px2)
+    lift = _take_off_lift(source, cells[:3]) if source.sensor.cut_at_black else cells[:0]
+    return View(radiance=radiance, colours=colours, positions=positions, cells=cells, lift=lift, resampling_px2=resampling_px2)
+
+
+def _take_off_lift(source: Source, cells: Floats) -> Floats:
+    """Subtract and return E[max(x, 0)] - E[x] for Poisson-Gaussian x, by a fit to the mean that is observed."""
+    spread = source.noise.read_variance**0.5
+    at_black, decay = 0.4 * spread, spread / 2.3 + 0.9 * source.noise.shot
+    lift = np.zeros_like(cells)
+    for plane, out in zip(cells, lift, strict=True):
+        if plane.min() < at_black + 6 * decay:
+            out[:] = at_black * np.exp(np.clip((at_black - box_mean(plane, 5)) / decay, -20, 0.5))
+            plane -= out
+    return lift
 
 
 @kernel

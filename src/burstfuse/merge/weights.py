@@ -1,109 +1,88 @@
 """How much each frame counts in each cell.
 
-Frames join one by one, and each is compared with the running mean of those before it. That mean is cleaner than the
-reference alone, so faint ghosts show. Where the reference is clipped, it holds the first shorter frame, which so
-becomes the local reference. A frame's weight is the inverse of its expected squared error: noise, plus blur, plus
-whatever disagreement noise cannot explain.
+A frame's weight is the inverse of its expected squared error: noise, plus blur, plus whatever disagreement noise
+cannot explain. Frames join one by one. Fine structure is compared with the running mean, which is cleaner than the
+reference and, where that is clipped, holds the first shorter frame. Broad offsets are compared with the reference
+itself, so that a faint moving subject cannot drag the mean along with it.
 """
 
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
+from burstfuse.arrays import Floats
+from burstfuse.filters import box_mean
 from burstfuse.jit import helper, kernel
+from burstfuse.merge import running
+from burstfuse.merge.running import CLIPPED, CLIPPED_FROM, READ, SHOT, flat
 from burstfuse.merge.source import Source
+from burstfuse.merge.view import View
 
-# Planes of the running state. All but the weight are weighted means over the frames so far.
-RED, GREEN, BLUE, WEIGHT, SHOT, READ, BLUR, CLIPPED, CEILING, LIFT = range(10)
-STATE_PLANES = LIFT + 3
-
-_FADE_FROM, _FADE_TO, _CLIPPED_FROM = 0.82, 0.97, 0.985
-# The variance of a cell over that of one sample, for red or blue and for green.
+# Weights fade over this span of the clipping level. The brightest of 16 samples decides, not a sample's own noise.
+_FADE_FROM, _FADE_TO = 0.82, 0.97
+# The variance of a red, green and blue cell over that of one sample.
 _CELL_VARIANCE = (0.39, 0.195, 0.39)
-T = dict(gain=6.0, k0=8.0, k1=2.0, k2=2.2, k3=2.2, blur=1.0)
+# Mean square deviations below these are noise. Structure also differs through aliasing, which averages out over
+# frames, so it costs little until it is gross; a broad offset is always a ghost.
+_STRUCTURE_NOISE, _STRUCTURE_COST, _GROSS_COST = 3.0, 0.12, 0.003
+_OFFSET_NOISE, _OFFSET_COST, _OFFSET_LIMIT = 0.25, 6.0, 3.0
+_BLUR_COST = 2.0
 
 
-class Scales:
+class Weigher:
     """Weighs the frames of one tile, the reference first."""
 
-    def __init__(self, reference: Source, highest_ceiling: float, shape: tuple[int, int]) -> None:
-        self.state = np.zeros((STATE_PLANES, *shape), np.float32)
-        self._reference = reference
-        self._highest_ceiling = highest_ceiling
-
-    def weigh_reference(self, cells: Floats) -> Floats:
-        source = self._reference
+    def __init__(self, reference: Source, view: View, highest_ceiling: float) -> None:
+        self._reference, self._reference_cells, self._highest_ceiling = reference, view.cells, highest_ceiling
+        self.state = running.start((view.cells.shape[1], view.cells.shape[2]))
         # Never zero: where no other frame can be trusted, a clipped reference is still the best there is.
-        least = 1.0 if self._is_shortest(source) else 2e-3 * source.ceiling / self._highest_ceiling
-        weight = np.empty(cells.shape[1:], np.float32)
-        _fade(cells[3].ravel(), np.float32(least), weight.ravel())
-        self._join(source, cells, self._take_out_lift(source, cells), weight, 0.0)
-        return weight
+        least = 1.0 if self._is_shortest(reference) else 2e-3 * reference.ceiling / highest_ceiling
+        self.reference_weight = np.empty(view.cells.shape[1:], np.float32)
+        _fade(view.cells[3].ravel(), np.float32(least), self.reference_weight.ravel())
+        running.join(self.state, reference, view.cells, view.lift, self.reference_weight, 0.0)
 
-    def weigh(self, source: Source, cells: Floats, allowed: Floats, resampling_px2: float) -> tuple[Floats, Floats]:
-        """Return a frame's weight per cell, and the share of it that disagreement left.
+    def weigh(self, source: Source, view: View, allowed: Floats) -> tuple[Floats, Floats]:
+        """Return a frame's weight per cell, and the share of its full weight that disagreement left it.
 
         Args:
-            allowed: From 0 to 1 per cell; a factor on the weight.
+            allowed: A factor on the weight, from 0 to 1 per cell.
         """
-        lift = self._take_out_lift(source, cells)
-        state, flat_cells = _flat(self.state), _flat(cells)
-        noise = np.array([source.noise.shot, source.noise.read_variance], np.float32)
-        difference = np.empty((5, *cells.shape[1:]), np.float32)
-        _compare(state, flat_cells, noise, _flat(difference))
+        state, cells, ours, theirs = flat(self.state), flat(view.cells), source.noise, self._reference.noise
+        noise = np.array([ours.shot, ours.read_variance, theirs.shot, theirs.read_variance], np.float32)
+        differences = np.empty((5, *allowed.shape), np.float32)
+        _compare(state, flat(self._reference_cells), cells, noise, flat(differences))
+        offsets = [box_mean(plane, 7).ravel() for plane in differences[:3]]
+        excess = box_mean(differences[3], 3)
+        _excess(*offsets, excess.ravel())
+        excess = box_mean(cv2.dilate(excess, None), 3)
+        curvature = box_mean(np.square(cv2.Laplacian(view.cells[1], -1)), 3)
 
-        near = np.stack([cv2.blur(plane, (3, 3)) for plane in difference])
-        wide = np.stack([cv2.blur(plane, (7, 7)) for plane in near[:4]])
-        curvature = cv2.Laplacian(cells[GREEN], -1)
-        curvature = cv2.blur(cv2.multiply(curvature, curvature), (3, 3))
-        error = np.empty(cells.shape[1:], np.float32)
-        _excess(_flat(near), _flat(wide), np.array(list(T.values()), np.float32), error.ravel())
-        error = cv2.blur(cv2.dilate(error, None), (3, 3))
-
-        # A blur of variance v changes a value by v / 2 times the Laplacian, which is per cell squared here.
-        blur = T["blur"] * (max(source.blur_px2, 0) / 8) ** 2
-        reference = self._reference.noise
-        settings = [*noise, reference.shot, reference.read_variance, blur, self._is_shortest(source), T["gain"]]
-        weight, trust = np.empty_like(error), np.empty_like(error)
-        planes = _flat(np.stack([error, curvature, near[4], allowed]))
-        _weigh(state, flat_cells, planes, np.array(settings, np.float32), weight.ravel(), trust.ravel())
-        self._join(source, cells, lift, weight, source.blur_px2 + resampling_px2)
+        # A blur of variance v changes a value by v / 2 times the Laplacian, which here is per square cell.
+        softness = np.float32(_BLUR_COST * (max(source.blur_px2, 0) / 8) ** 2)
+        weight, trust = allowed.copy(), np.empty_like(allowed)
+        errors = excess.ravel(), curvature.ravel(), box_mean(differences[4], 3).ravel()
+        _weigh(state, cells, *errors, noise, softness, self._is_shortest(source), weight.ravel(), trust.ravel())
+        running.join(self.state, source, view.cells, view.lift, weight, source.blur_px2 + view.resampling_px2)
         return weight, trust
 
     def _is_shortest(self, source: Source) -> bool:
         """Nothing can replace the highlights of the shortest frames, so they keep their weight there."""
         return source.ceiling > 0.8 * self._highest_ceiling
 
-    @staticmethod
-    def _take_out_lift(source: Source, cells: Floats) -> Floats | None:
-        """Subtract from the cells, and return, the rise in their mean that comes from noise being cut at black."""
-        if not source.sensor.cut_at_black:
-            return None
-        spread = float(np.sqrt(source.noise.read_variance))
-        # Fits E[max(x, 0)] - E[x] for Poisson-Gaussian x, as a function of the mean that is observed.
-        scale = spread / 2.3 + 0.9 * source.noise.shot
-        level = np.stack([cv2.blur(plane, (5, 5)) for plane in cells[:3]])
-        lift = np.float32(0.4 * spread) * np.exp(np.clip((np.float32(0.4 * spread) - level) / np.float32(scale), -20, 0.5))
-        cells[:3] -= lift
-        return lift
-
-    def _join(self, source: Source, cells: Floats, lift: Floats | None, weight: Floats, blur_px2: float) -> None:
-        constants = np.array([source.noise.shot, source.noise.read_variance, blur_px2, source.ceiling], np.float32)
-        lifts = _NO_LIFT if lift is None else _flat(lift)
-        _join(_flat(self.state), _flat(cells), lifts, weight.ravel(), constants)
-
-
-_NO_LIFT = np.empty((0, 0), np.float32)
-
-
-def _flat(planes: Floats) -> Floats:
-    return planes.reshape(len(planes), -1)
-
 
 @helper
 def _ramp(value: np.float32, start: float, end: float) -> np.float32:
     t = min(max((value - np.float32(start)) * np.float32(1 / (end - start)), np.float32(0)), np.float32(1))
     return t * t * (np.float32(3) - t - t)
+
+
+@helper
+def _deviation(
+    ours: np.float32, our_peak: np.float32, theirs: np.float32, their_clipping: np.float32, shot: np.float32, read: np.float32
+) -> np.float32:
+    """Return a difference in units of one sample's noise. A clipped value is only a lower bound."""
+    zero, delta = np.float32(0), ours - theirs
+    delta -= their_clipping * max(delta, zero) + (min(delta, zero) if our_peak > np.float32(CLIPPED_FROM) else zero)
+    return delta / np.sqrt(shot * max(min(ours, theirs) + abs(delta) * np.float32(0.5), zero) + read)
 
 
 @kernel
@@ -113,73 +92,63 @@ def _fade(peak: Floats, least: np.float32, weight: Floats) -> None:
 
 
 @kernel
-def _compare(state: Floats, cells: Floats, noise: Floats, out: Floats) -> None:
-    """Fill planes of the difference per colour in units of its noise, their mean square, and the shortfall."""
+def _compare(state: Floats, reference: Floats, cells: Floats, noise: Floats, out: Floats) -> None:
+    """Fill three planes of deviation from the reference, the mean square deviation from the running mean, and the
+    share by which the frame falls short of a clipped mean. Deviations are in units of their noise."""
     zero, one, shot, read = np.float32(0), np.float32(1), noise[0], noise[1]
-    for colour in range(3):
-        ours, theirs, z, factor = cells[colour], state[colour], out[colour], np.float32(_CELL_VARIANCE[colour])
-        for i in range(len(z)):
-            delta = ours[i] - theirs[i]
-            # A clipped value is only a lower bound, on either side.
-            delta -= state[CLIPPED, i] * max(delta, zero) + (min(delta, zero) if cells[3, i] > _CLIPPED_FROM else zero)
-            level = max(min(ours[i], theirs[i]) + abs(delta) * np.float32(0.5), zero)
-            z[i] = delta / np.sqrt(factor * ((shot + state[SHOT, i]) * level + read + state[READ, i]))
-    for i in range(out.shape[1]):
-        out[3, i] = (out[0, i] * out[0, i] + out[1, i] * out[1, i] + out[2, i] * out[2, i]) * np.float32(1 / 3)
-    for i in range(out.shape[1]):
+    both_shot, both_read, limit = shot + noise[2], read + noise[3], np.float32(_OFFSET_LIMIT)
+    peak, energy, shortfall = cells[3], out[3], out[4]
+    for i in range(len(peak)):
         known, seen = state[0, i] + state[1, i] + state[2, i], cells[0, i] + cells[1, i] + cells[2, i]
-        out[4, i] = state[CLIPPED, i] * max(one - seen / max(known, np.float32(1e-6)), zero)
+        energy[i], shortfall[i] = zero, state[CLIPPED, i] * max(one - seen / max(known, np.float32(1e-6)), zero)
+    for colour in range(3):
+        ours, offset, scale = cells[colour], out[colour], np.float32(_CELL_VARIANCE[colour] ** -0.5)
+        for i in range(len(peak)):
+            clipped = np.float32(reference[3, i] > np.float32(CLIPPED_FROM))
+            z = scale * _deviation(ours[i], peak[i], reference[colour, i], clipped, both_shot, both_read)
+            # Limited, so that a strong edge does not spoil the whole window that pools it.
+            offset[i] = min(max(z, -limit), limit)
+        for i in range(len(peak)):
+            z = _deviation(ours[i], peak[i], state[colour, i], state[CLIPPED, i], shot + state[SHOT, i], read + state[READ, i])
+            energy[i] += (scale * z) ** 2 * np.float32(1 / 3)
 
 
 @kernel
-def _excess(near: Floats, wide: Floats, t: Floats, out: Floats) -> None:
-    """Estimate the squared disagreement beyond noise, in units of the noise of a cell's difference."""
-    third, zero = np.float32(1 / 3), np.float32(0)
-    k0, k1, k2, k3 = t[1], t[2], t[3], t[4]
-    for i in range(len(out)):
-        near_mean = (near[0, i] ** 2 + near[1, i] ** 2 + near[2, i] ** 2) * third
-        wide_mean = (wide[0, i] ** 2 + wide[1, i] ** 2 + wide[2, i] ** 2) * third
-        a = max(near_mean - k0 * np.float32(0.2), near[3, i] - k1 * np.float32(1.5))
-        b = max(wide_mean - k2 * np.float32(0.05), wide[3, i] - k3 * np.float32(0.6))
-        out[i] = max(max(a, b), zero)
+def _excess(red: Floats, green: Floats, blue: Floats, energy: Floats) -> None:
+    """Turn pooled deviations into the squared error that noise does not explain, in place of `energy`."""
+    zero = np.float32(0)
+    for i in range(len(energy)):
+        offset = (red[i] ** 2 + green[i] ** 2 + blue[i] ** 2) * np.float32(1 / 3)
+        structure = max(energy[i] - np.float32(_STRUCTURE_NOISE), zero)
+        cost = np.float32(_STRUCTURE_COST) + np.float32(_GROSS_COST) * min(structure, np.float32(1e3))
+        energy[i] = cost * structure + np.float32(_OFFSET_COST) * max(offset - np.float32(_OFFSET_NOISE), zero)
 
 
 @kernel
-def _weigh(state: Floats, cells: Floats, planes: Floats, settings: Floats, weight: Floats, trust: Floats) -> None:
-    zero, one = np.float32(0), np.float32(1)
-    shot, read, reference_shot, reference_read, blur, shortest, gain = settings[0], settings[1], settings[2], settings[3], settings[4], settings[5], settings[6]
+def _weigh(
+    state: Floats,
+    cells: Floats,
+    excess: Floats,
+    curvature: Floats,
+    shortfall: Floats,
+    noise: Floats,
+    softness: np.float32,
+    is_shortest: bool,
+    weight: Floats,
+    trust: Floats,
+) -> None:
+    """Scale `weight` by the frame's precision over the reference's."""
+    zero, one, floor = np.float32(0), np.float32(1), np.float32(is_shortest)
+    shot, read, reference_shot, reference_read = noise[0], noise[1], noise[2], noise[3]
     for i in range(len(weight)):
         level = max((state[0, i] + state[1, i] + state[2, i]) * np.float32(1 / 3), zero)
         variance = shot * level + read
-        ghost = planes[0, i] * np.float32(0.3) * (variance + state[SHOT, i] * level + state[READ, i])
-        # The Laplacian of green cells has about twice the variance of one sample.
-        softness = blur * max(planes[1, i] - np.float32(3) * variance, zero)
-        error = variance + gain * (ghost + softness) * (one - state[CLIPPED, i])
-        # What is much darker than a clipped mean has moved there. Beyond its edge a frame only fills clipped areas.
-        kept = (one - _ramp(planes[2, i], 0.1, 0.3)) * max(cells[4, i], state[CLIPPED, i] * np.float32(0.2))
-        unclipped = max(one - _ramp(cells[3, i], _FADE_FROM, _FADE_TO), shortest)
+        ghost = excess[i] * (variance + state[SHOT, i] * level + state[READ, i])
+        # Noise alone gives the Laplacian of green cells up to three times the variance of a sample.
+        blur = softness * max(curvature[i] - np.float32(3) * variance, zero)
+        error = variance + (ghost + blur) * (one - state[CLIPPED, i])
+        # What is much darker than a clipped mean has moved there. Past its edge a frame only fills clipped areas.
+        kept = (one - _ramp(shortfall[i], 0.1, 0.3)) * max(cells[4, i], state[CLIPPED, i] * np.float32(0.2))
+        unclipped = max(one - _ramp(cells[3, i], _FADE_FROM, _FADE_TO), floor)
         trust[i] = kept * variance / error
-        weight[i] = planes[3, i] * unclipped * kept * (reference_shot * level + reference_read) / error
-
-
-@kernel
-def _join(state: Floats, cells: Floats, lift: Floats, weight: Floats, constants: Floats) -> None:
-    share, one = np.empty(len(weight), np.float32), np.float32(1)
-    for i in range(len(weight)):
-        state[WEIGHT, i] += weight[i]
-        share[i] = weight[i] / state[WEIGHT, i]
-    for plane in range(3 + len(lift)):
-        mean, values = (state[plane], cells[plane]) if plane < 3 else (state[LIFT + plane - 3], lift[plane - 3])
-        for i in range(len(share)):
-            mean[i] += share[i] * (values[i] - mean[i])
-    for plane in range(2):
-        mean, value = state[SHOT + plane], constants[plane]
-        for i in range(len(share)):
-            mean[i] = (one - share[i]) ** 2 * mean[i] + share[i] ** 2 * value
-    for plane in range(2):
-        mean, value = state[CEILING if plane else BLUR], constants[2 + plane]
-        for i in range(len(share)):
-            mean[i] += share[i] * (value - mean[i])
-    mean, peak = state[CLIPPED], cells[3]
-    for i in range(len(share)):
-        mean[i] += share[i] * (np.float32(peak[i] > np.float32(_CLIPPED_FROM)) - mean[i])
+        weight[i] *= unclipped * kept * (reference_shot * level + reference_read) / error

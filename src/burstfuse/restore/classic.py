@@ -8,52 +8,36 @@ from burstfuse.jit import kernel
 from burstfuse.merge.tile import MergedTile
 from burstfuse.restore.demosaic import demosaic
 from burstfuse.restore.denoise import shrink
+from burstfuse.restore.roots import from_roots, pad_cells, to_roots
 
 MARGIN_PX = 24
-T = dict(y0=0.5, y1=0.04, c0=0.3, c1=0.2, c2=0.05, ly=0.3, lc=0.05, boost=0.6)
+
+# How much of a pixel's noise each band is taken to hold, from fine to coarse, and the least gain of any band.
+_BRIGHTNESS_BANDS, _LEAST_BRIGHTNESS_GAIN = (1.0, 0.08), 0.3
+_COLOUR_BANDS, _LEAST_COLOUR_GAIN = (0.05, 0.06, 0.02), 0.1
+# Brightness and two colour axes, on which demosaicked noise is nearly independent.
+_TO_OPPONENT = np.array([[0.25, 0.5, 0.25], [0.5, -1, 0.5], [0.35, 0, -0.35]], np.float32)
+_FROM_OPPONENT = np.linalg.inv(_TO_OPPONENT)
 
 
-def balancing_gains(mean_rgb: Floats) -> Floats:
-    """Return gains that make the scene grey on average. They come from the pixels, so the merge ignores white balance."""
-    level = np.maximum(mean_rgb, 1e-6)
-    return np.clip(level[1] / level, 0.5, 2.5).astype(np.float32)
-
-
-def restore(tile: MergedTile, gains: Floats, *, is_mosaic: bool) -> Floats:
+def restore(tile: MergedTile, gains: Floats) -> Floats:
     """Return a tile's (3, H, W) camera RGB."""
-    height, width = tile.sums.shape[1:]
-    half = (width // 2, height // 2)
-    level = sum(cv2.resize(plane, half, interpolation=cv2.INTER_AREA) for plane in tile.sums)
-    level = cv2.blur(level * np.float32(1 if is_mosaic else 1 / 3), (3, 3))
-    variance = (tile.shot * np.maximum(level, 0) + tile.read_variance) * np.float32((gains**2) @ (0.25, 0.5, 0.25))
-    variances = [cv2.resize(variance, (width, height)), variance, cv2.pyrDown(variance)]
-
-    if is_mosaic:
-        planes = demosaic(tile.sums, tile.weights, gains, variances[0])
-    else:
-        planes = tile.sums[[1, 0, 2]] * gains[[1, 0, 2], None, None]
-        planes[1:] -= planes[0]
-    _to_opponent(planes.reshape(3, -1))
-    boost = cv2.resize(1 + T["boost"] * np.clip(tile.blur_px2, 0, 1.2), (width, height))
-    planes[0] = shrink(planes[0], variances, (T["y0"], T["y1"]), T["ly"], boost)
+    roots = to_roots(tile, gains)
+    variances = [cv2.resize(roots.variance, None, fx=2, fy=2), roots.variance, cv2.pyrDown(roots.variance)]
+    planes = demosaic(roots, variances[0])
+    _mix(planes.reshape(3, -1), _TO_OPPONENT)
+    boost = cv2.resize(pad_cells(1 + 0.5 * np.clip(tile.blur_px2, 0, 1.2)), None, fx=2, fy=2)
+    planes[0] = shrink(planes[0], variances, _BRIGHTNESS_BANDS, _LEAST_BRIGHTNESS_GAIN, boost)
     for plane in planes[1:]:
-        plane[:] = shrink(plane, variances, (T["c0"], T["c1"], T["c2"]), T["lc"])
-    _to_rgb(planes.reshape(3, -1), 1 / gains)
-    return planes
+        plane[:] = shrink(plane, variances, _COLOUR_BANDS, _LEAST_COLOUR_GAIN)
+    _mix(planes.reshape(3, -1), _FROM_OPPONENT)
+    return from_roots(planes, roots, keep_mean=True)
 
 
 @kernel
-def _to_opponent(planes: Floats) -> None:
-    """From green and two colour differences to axes on which demosaicked noise is nearly independent."""
-    for i in range(planes.shape[1]):
-        red, blue = planes[1, i], planes[2, i]
-        planes[0, i] += (red + blue) * np.float32(0.25)
-        planes[1, i], planes[2, i] = (red + blue) * np.float32(0.5), (red - blue) * np.float32(0.35)
-
-
-@kernel
-def _to_rgb(planes: Floats, gains: Floats) -> None:
-    red, green, blue = gains[0], gains[1], gains[2]
-    for i in range(planes.shape[1]):
-        luma, magenta, orange = planes[0, i], planes[1, i] * np.float32(0.5), planes[2, i] * np.float32(0.5 / 0.35)
-        planes[0, i], planes[1, i], planes[2, i] = (luma + magenta + orange) * red, (luma - magenta) * green, (luma + magenta - orange) * blue
+def _mix(planes: Floats, matrix: Floats) -> None:
+    (a, b, c), (d, e, f), (g, h, k) = matrix[0], matrix[1], matrix[2]
+    first, second, third = planes[0], planes[1], planes[2]
+    for i in range(len(first)):
+        x, y, z = first[i], second[i], third[i]
+        first[i], second[i], third[i] = a * x + b * y + c * z, d * x + e * y + f * z, g * x + h * y + k * z

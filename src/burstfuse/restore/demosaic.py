@@ -5,62 +5,51 @@ rows and along columns, and each direction counts by how steady its result is, a
 demosaicking (2005). Every sample, less its colour difference, then gives the green at its own position.
 """
 
-import cv2
 import numpy as np
 
 from burstfuse.arrays import Floats
+from burstfuse.filters import box_mean
 from burstfuse.jit import kernel
+from burstfuse.restore.roots import Roots
 
-_PAD_PX = 6
 
+def demosaic(roots: Roots, variance: Floats) -> Floats:
+    """Return (3, H, W) RGB roots, given the (H, W) noise of one pixel.
 
-def demosaic(sums: Floats, weights: Floats, gains: Floats, variance: Floats) -> Floats:
-    """Return (3, H, W): green, red minus green, and blue minus green, all after `gains`.
-
-    Args:
-        gains: (3,), factors that make the three colours about equally bright.
-        variance: (H, W), the noise of one pixel.
+    The kernels run over flattened planes, so the padding's outer pixels come out wrong.
     """
-    # The kernels run over flattened planes, so rows are padded to keep them apart.
-    sums, weights, variance = _padded(sums), _padded(weights), _padded(variance[None])[0]
+    if not roots.is_mosaic:
+        return roots.values.copy()
     height, width = variance.shape
-    sums, weights = sums.reshape(3, -1), weights.reshape(3, -1)
+    values, weights = roots.values.reshape(3, -1), roots.weights.reshape(3, -1)
+    raw = np.zeros((4, height * width), np.float32)
     estimates = []
-    for step in (1, width):
-        raw, smooth = np.zeros((2, 4, height * width), np.float32)
-        roughness = np.zeros(height * width, np.float32)
-        _differences(sums, weights, gains, step, raw)
-        _smooth_along(raw, step, smooth, roughness)
-        estimates.append((smooth, cv2.blur(roughness.reshape(height, width), (5, 5)).ravel()))
+    for step in (width, 1):
+        smooth, roughness = np.zeros_like(raw), np.empty_like(variance)
+        _differences(values, weights, step, raw)
+        _smooth_along(raw, step, smooth, roughness.ravel())
+        estimates += [smooth, box_mean(roughness, 5).ravel()]
     out = np.zeros((3, height * width), np.float32)
-    _blend(*estimates[0], *estimates[1], variance.ravel(), width, out)
-    _green(sums, weights, gains, out)
-    return out.reshape(3, height, width)[:, _PAD_PX:-_PAD_PX, _PAD_PX:-_PAD_PX].copy()
-
-
-def _padded(planes: Floats) -> Floats:
-    out = np.empty((len(planes), *np.add(planes.shape[1:], 2 * _PAD_PX)), np.float32)
-    for plane, target in zip(planes, out, strict=True):
-        cv2.copyMakeBorder(plane, _PAD_PX, _PAD_PX, _PAD_PX, _PAD_PX, cv2.BORDER_REFLECT_101, dst=target)
-    return out
+    _blend(*estimates, variance.ravel(), width, out)
+    _add_green(values, weights, out)
+    return out.reshape(3, height, width)
 
 
 @kernel
-def _differences(sums: Floats, weights: Floats, gains: Floats, step: int, out: Floats) -> None:
+def _differences(values: Floats, weights: Floats, step: int, out: Floats) -> None:
     """For red and blue, fill a plane of confidence times difference, and one of confidence."""
-    count, two = sums.shape[1] - 2 * step, np.float32(2)
-    for side in range(2):
-        gain, green_gain = gains[2 * side], gains[1]
-        s, w, green_s, green_w = sums[2 * side], weights[2 * side], sums[1], weights[1]
-        weighted, confidence = out[2 * side, step:], out[2 * side + 1, step:]
-        for index in range(count):
+    two, green, green_w = np.float32(2), values[1], weights[1]
+    for side in (0, 2):
+        own, own_w, weighted, confidence = values[side], weights[side], out[side, step:], out[side + 1, step:]
+        for index in range(len(own) - 2 * step):
             a = np.uint64(index)
             b, c = a + np.uint64(step), a + np.uint64(2 * step)
-            own, own_w = gain * (s[a] + two * s[b] + s[c]), w[a] + two * w[b] + w[c]
-            green, green_weight = green_gain * (green_s[a] + two * green_s[b] + green_s[c]), green_w[a] + two * green_w[b] + green_w[c]
-            scale = np.float32(1) / (own_w + green_weight + np.float32(1e-6))
-            weighted[a] = (own * green_weight - green * own_w) * scale
-            confidence[a] = own_w * green_weight * scale
+            own_sum = own[a] * own_w[a] + two * own[b] * own_w[b] + own[c] * own_w[c]
+            green_sum = green[a] * green_w[a] + two * green[b] * green_w[b] + green[c] * green_w[c]
+            own_weight, green_weight = own_w[a] + two * own_w[b] + own_w[c], green_w[a] + two * green_w[b] + green_w[c]
+            scale = np.float32(1) / (own_weight + green_weight + np.float32(1e-6))
+            weighted[a] = (own_sum * green_weight - green_sum * own_weight) * scale
+            confidence[a] = own_weight * green_weight * scale
 
 
 @kernel
@@ -79,7 +68,7 @@ def _smooth_along(raw: Floats, step: int, smooth: Floats, roughness: Floats) -> 
 
 
 @kernel
-def _blend(rows: Floats, row_roughness: Floats, columns: Floats, column_roughness: Floats, variance: Floats, width: int, out: Floats) -> None:
+def _blend(columns: Floats, column_roughness: Floats, rows: Floats, row_roughness: Floats, variance: Floats, width: int, out: Floats) -> None:
     size, one, across = len(variance), np.float32(1), np.float32(0.35)
     share = np.empty(size, np.float32)
     for i in range(size):
@@ -90,7 +79,7 @@ def _blend(rows: Floats, row_roughness: Floats, columns: Floats, column_roughnes
     for side in range(2):
         row_sum, row_w = rows[2 * side], rows[2 * side + 1]
         column_sum, column_w = columns[2 * side], columns[2 * side + 1]
-        difference = out[1 + side]
+        difference = out[2 * side]
         for index in range(size - 2 * width):
             i = np.uint64(index) + down
             along_rows, along_columns = share[i], one - share[i]
@@ -102,8 +91,11 @@ def _blend(rows: Floats, row_roughness: Floats, columns: Floats, column_roughnes
 
 
 @kernel
-def _green(sums: Floats, weights: Floats, gains: Floats, out: Floats) -> None:
-    red, green, blue = gains[0], gains[1], gains[2]
-    for i in range(out.shape[1]):
-        total = red * sums[0, i] + green * sums[1, i] + blue * sums[2, i]
-        out[0, i] = total - weights[0, i] * out[1, i] - weights[2, i] * out[2, i]
+def _add_green(values: Floats, weights: Floats, out: Floats) -> None:
+    red, green, blue = out[0], out[1], out[2]
+    for i in range(len(green)):
+        level = weights[0, i] * (values[0, i] - red[i]) + weights[1, i] * values[1, i]
+        green[i] = level + weights[2, i] * (values[2, i] - blue[i])
+    for i in range(len(green)):
+        red[i] += green[i]
+        blue[i] += green[i]

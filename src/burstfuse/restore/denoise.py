@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from burstfuse.arrays import Floats
+from burstfuse.filters import box_mean
 from burstfuse.jit import kernel
 
 
@@ -24,7 +25,7 @@ def shrink(plane: Floats, variances: Sequence[Floats], noise: Sequence[float], l
     coarse = cv2.pyrDown(plane)
     smooth = cv2.pyrUp(coarse, dstsize=size)
     band = cv2.subtract(plane, smooth)
-    energy = cv2.blur(cv2.multiply(band, band), (5, 5))
+    energy = box_mean(band * band, 5)
     if len(noise) > 1:
         smooth = cv2.pyrUp(shrink(coarse, variances[1:], noise[1:], least), dstsize=size)
     if boost is not None:

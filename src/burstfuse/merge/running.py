@@ -1,0 +1,47 @@
+"""The weighted mean, per cell, of the frames that have joined a tile so far."""
+
+import numpy as np
+
+from burstfuse.arrays import Floats
+from burstfuse.jit import kernel
+from burstfuse.merge.source import Source
+
+# The first three planes are red, green and blue. All but WEIGHT describe the mean; LIFT has three planes too.
+WEIGHT, SHOT, READ, BLUR, CEILING, CLIPPED, LIFT = range(3, 10)
+CLIPPED_FROM = 0.985
+
+
+def start(shape: tuple[int, int]) -> Floats:
+    return np.zeros((LIFT + 3, *shape), np.float32)
+
+
+def join(state: Floats, source: Source, cells: Floats, lift: Floats, weight: Floats, blur_px2: float) -> None:
+    """Add a frame's cells to `state` in place. `lift` has three planes, or none."""
+    constants = np.array([source.noise.shot, source.noise.read_variance, blur_px2, source.ceiling], np.float32)
+    _join(flat(state), flat(cells), flat(lift), weight.ravel(), constants)
+
+
+def flat(planes: Floats) -> Floats:
+    return planes.reshape(len(planes), planes.shape[1] * planes.shape[2])
+
+
+@kernel
+def _join(state: Floats, cells: Floats, lift: Floats, weight: Floats, constants: Floats) -> None:
+    share, one = np.empty(len(weight), np.float32), np.float32(1)
+    for i in range(len(weight)):
+        state[WEIGHT, i] += weight[i]
+        share[i] = weight[i] / state[WEIGHT, i]
+    for plane in range(3 + len(lift)):
+        mean, values = (state[plane], cells[plane]) if plane < 3 else (state[LIFT + plane - 3], lift[plane - 3])
+        for i in range(len(share)):
+            mean[i] += share[i] * (values[i] - mean[i])
+    for plane in range(2):
+        variance, value = state[SHOT + plane], constants[plane]
+        for i in range(len(share)):
+            variance[i] = (one - share[i]) ** 2 * variance[i] + share[i] ** 2 * value
+        mean, value = state[BLUR + plane], constants[2 + plane]
+        for i in range(len(share)):
+            mean[i] += share[i] * (value - mean[i])
+    mean, peak = state[CLIPPED], cells[3]
+    for i in range(len(share)):
+        mean[i] += share[i] * (np.float32(peak[i] > np.float32(CLIPPED_FROM)) - mean[i])
