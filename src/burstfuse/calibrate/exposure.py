@@ -9,8 +9,8 @@ from burstfuse.burst import Frame
 from burstfuse.calibrate.blocks import block_grid, block_signals, colour_means
 from burstfuse.calibrate.sensor import Sensor
 
-_SIDE = 12
-_BLOCKS = 4000
+_SIDE = 6
+_BLOCKS = 12000
 # Shutter times are rounded and lamps flicker, so a rough ratio is worth about this much.
 _PRIOR_ERROR = 0.1
 
@@ -45,7 +45,7 @@ def measure_patches(frame: Frame, sensor: Sensor, centres_yx: Array) -> Patches:
     if sensor.cut_at_black:
         # Judged by the neighbouring colours too, so that a block's own noise does not select it.
         usable &= np.minimum(means, means.mean(1, keepdims=True)) > 2 * np.sqrt(sensor.noise.read_variance)
-    variances = noise / counts + contrast * (2 * period / _SIDE) ** 2 + (0.003 * means) ** 2
+    variances = noise / counts + contrast * 0.2 + (0.005 * means) ** 2
     return Patches(means=means, variances=variances, usable=usable)
 
 

@@ -11,8 +11,8 @@ from burstfuse.calibrate.blocks import block_grid, block_signals, colour_means
 from burstfuse.calibrate.sensor import Sensor
 from burstfuse.cfa import tile_pattern
 
-_SIDE = 12
-_BLOCKS = 6000
+_SIDE = 6
+_BLOCKS = 16000
 _TRUSTED_PRIOR_EV = 0.4
 
 
@@ -39,7 +39,7 @@ class Survey:
     @property
     def is_black(self) -> bool:
         """Even the brightest blocks are lost in the read noise."""
-        floor = np.sqrt(self.sensor.noise.read_variance) * (1.0 if self.sensor.cut_at_black else 0.6)
+        floor = np.sqrt(self.sensor.noise.read_variance) * 1.2
         return bool(self.levels[-1] <= floor)
 
 
@@ -67,12 +67,14 @@ def rough_ratio(survey: Survey, other: Survey) -> float:
     if usable.sum() < max(2, len(usable) // 200):
         return stated or max(float(survey.levels.mean()), 1e-6) / max(float(other.levels.mean()), 1e-6)
     measured = float(np.median(survey.levels[usable] / other.levels[usable]))
-    return stated if stated and abs(np.log2(measured / stated)) < _TRUSTED_PRIOR_EV else measured
+    # In a mostly clipped frame, even the darkest blocks are partly clipped.
+    doubt_ev = _TRUSTED_PRIOR_EV * (3 if max(survey.clipped, other.clipped) > 0.5 else 1)
+    return stated if stated and abs(np.log2(measured / stated)) < doubt_ev else measured
 
 
 def _well_exposed(survey: Survey) -> Array:
-    floor = np.sqrt(survey.sensor.noise.read_variance) * (1.5 if survey.sensor.cut_at_black else 0.7)
-    return (survey.levels > floor) & (survey.levels < 0.8 * survey.sensor.clip[1])
+    floor = np.sqrt(survey.sensor.noise.read_variance) * 1.5
+    return (survey.levels > floor) & (survey.levels < 0.7 * survey.sensor.clip[1])
 
 
 def rough_exposures(surveys: Sequence[Survey]) -> Array:

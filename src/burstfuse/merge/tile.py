@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from burstfuse.align.motion import NODE_PX, Motion
@@ -73,15 +74,21 @@ def merge_tile(sources: Sequence[Source], box: Box) -> MergedTile:
 
 def _weighted_views(reference: View, others: Sequence[Source], box: Box, weigher: Weigher) -> Iterator[tuple[View, Floats]]:
     yield reference, weigher.reference_weight
-    everywhere = np.ones_like(weigher.reference_weight)
+    clipped = weigher.state[running.CLIPPED]
+    shortest: tuple[Source, View] | None = None
     for source in others:
         view = view_frame(source, source.motion.flow_yx_px, box)
-        weight, trust = weigher.weigh(source, view, everywhere)
+        weight, trust = weigher.weigh(source, view, view.covered)
         yield view, weight
+        if source.exposure < 0.8 * (shortest[0].exposure if shortest else 1):
+            shortest = source, view
         # A moving subject gets the weight that the scene's motion could not use.
         if source.motion.subject_yx_px is not None and (mask := _subject_cells(source.motion, box)).any():
             view = view_frame(source, source.motion.subject_yx_px, box)
-            yield view, weigher.weigh(source, view, mask * (1 - trust))[0]
+            yield view, weigher.weigh(source, view, mask * view.covered * (1 - trust) * (1 - clipped))[0]
+    # A clipped sky that no shorter frame reaches would leave a dull band along the border; mirror into it.
+    if shortest and (gap := (1 - shortest[1].covered) * cv2.dilate(clipped, None)).max() > 0.5:
+        yield shortest[1], weigher.weigh(*shortest, gap)[0]
 
 
 def _subject_cells(motion: Motion, box: Box) -> Array:

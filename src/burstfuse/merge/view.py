@@ -37,6 +37,10 @@ class View:
     lift: Floats
     resampling_px2: float
 
+    @property
+    def covered(self) -> Floats:
+        return self.cells[4]
+
 
 def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
     """Return what `source` shows of `box`, given one of its flows."""

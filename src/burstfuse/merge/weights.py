@@ -147,8 +147,8 @@ def _weigh(
         # Noise alone gives the Laplacian of green cells up to three times the variance of a sample.
         blur = softness * max(curvature[i] - np.float32(3) * variance, zero)
         error = variance + (ghost + blur) * (one - state[CLIPPED, i])
-        # What is much darker than a clipped mean has moved there. Past its edge a frame only fills clipped areas.
-        kept = (one - _ramp(shortfall[i], 0.1, 0.3)) * max(cells[4, i], state[CLIPPED, i] * np.float32(0.2))
+        # What is much darker than a clipped mean has moved there.
+        kept = one - _ramp(shortfall[i], 0.1, 0.3)
         unclipped = max(one - _ramp(cells[3, i], _FADE_FROM, _FADE_TO), floor)
         trust[i] = kept * variance / error
         weight[i] *= unclipped * kept * (reference_shot * level + reference_read) / error

@@ -79,7 +79,7 @@ def shoot(linear_srgb: Floats, settings: Shoot, rng: np.random.Generator, *, mar
             )
         )
     return Simulation(
-        burst=Burst(frames=tuple(frames)),
+        burst=Burst(frames=tuple(frames), reference=reference),
         camera_rgb=np.ascontiguousarray(truth.transpose(2, 0, 1)),
         exposures=exposures,
         offsets_yx_px=tuple(offsets),

@@ -27,7 +27,9 @@ def wide(rng: np.random.Generator) -> Shoot:
     """One to sixteen frames from any camera, at ISO 100 to 25600, on a tripod or in the hand."""
     exposures = _exposures(rng)
     # The shortest frame is the usual reference of a phone, and the middle one that of a photographer.
-    reference = int(rng.choice([np.argmin(exposures), np.argsort(exposures)[len(exposures) // 2], rng.integers(len(exposures))], p=[0.55, 0.35, 0.1]))
+    order = np.argsort(exposures, kind="stable")
+    near = [int(index) for index in order if exposures[index] <= 8.1 * min(exposures)]
+    reference = int(rng.choice([near[0], near[len(near) // 2], rng.choice(near)], p=[0.55, 0.33, 0.12]))
     handling = Handling(subjects=int(rng.choice([0, 1, 2, 4])), subject_px=log_uniform(rng, 3, 20))
     if rng.random() < 0.88:
         handling = Handling(

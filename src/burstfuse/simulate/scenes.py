@@ -79,7 +79,7 @@ def relight(scene: Floats, stops: float, rng: np.random.Generator) -> Floats:
 
 def add_lights(scene: Floats, count: int, brightness: float, rng: np.random.Generator) -> Floats:
     """Return the scene with small lamps of up to `brightness`, each with its glow."""
-    lamps = np.zeros_like(scene)
+    lamps = np.zeros(scene.shape, np.float32)
     for _ in range(count):
         centre = int(rng.integers(scene.shape[1])), int(rng.integers(scene.shape[0]))
         colour = brightness * log_uniform(rng, 0.1, 1) * rng.uniform(0.35, 1, 3)

@@ -29,9 +29,13 @@ class VirtualSensor:
         """
         spec, noise = self.spec, self.spec.noise
         signal = np.clip(light.take(self._picks), 0, 1.5 * spec.clip)
+        variance: Array | float = noise.read_variance
         if noise.shot:
-            signal = rng.poisson(signal / noise.shot).astype(np.float32) * np.float32(noise.shot)
-        signal += noise.read_variance**0.5 * rng.standard_normal(signal.shape, np.float32) + self._offset
+            # Above a hundred electrons Poisson is as good as normal, which is far quicker to draw.
+            few = signal < 100 * noise.shot
+            variance = variance + noise.shot * signal * ~few
+            signal[few] = rng.poisson(signal[few] / noise.shot) * noise.shot
+        signal += variance**0.5 * rng.standard_normal(signal.shape, np.float32) + self._offset
         signal.flat[self._bad] = self._stuck_at
         counts = np.maximum(np.minimum(signal, spec.clip) * (spec.white_dn - spec.black_dn) + spec.black_dn, 0)
         return counts.astype(np.float32) if spec.white_dn == 1 else np.rint(counts).astype(np.uint16)
