@@ -138,7 +138,9 @@ def _align_all(reference: int, surveys: list[Survey], rough: Array, wanted: set[
         return register(pair, shape)
 
     while True:
-        anchors = {i: min(done, key=lambda j: (round(abs(stops[i] - stops[j])), abs(i - j))) for i in wanted - set(done)}
+        anchors = {
+            i: min(done, key=lambda j: (round(abs(stops[i] - stops[j])), abs(i - j))) for i in wanted - set(done)
+        }
         jobs = sorted(job for job in anchors.items() if job not in tried)
         if not jobs:
             return done

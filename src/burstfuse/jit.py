@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
 from burstfuse.progress import listener
 
@@ -41,3 +43,9 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:compile", _CompileNotice())
+
+
+def start_compiler() -> None:
+    """Do now the set-up that the first call of a kernel would otherwise wait for."""
+    with global_compiler_lock:
+        cpu_target.target_context.refresh()

@@ -1,8 +1,11 @@
 """How long work reports on itself. The library never prints: it calls the listener that the caller set."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 
 class Listener:
@@ -31,3 +34,11 @@ def listening(new: Listener) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def tracked(items: Sequence[Item], stage: str) -> Iterator[Item]:
+    """Yield `items`, reporting each as a step of `stage`."""
+    for done, item in enumerate(items):
+        listener().advance(stage, done, len(items))
+        yield item
+    listener().advance(stage, len(items), len(items))

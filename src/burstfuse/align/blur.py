@@ -27,7 +27,9 @@ def relative_blur(level: Level, flow_yx_px: Floats, evidence: Evidence) -> float
     moving = _sample(level.moving, grid + flow_yx_px[:, rows, columns, None, None] / level.scale)
     # This blend's noise is uncorrelated with that of the difference, so noise does not pass for blur.
     blend = fixed + level.share * (moving - fixed)
-    laplacian = blend[:, :-2, 1:-1] + blend[:, 2:, 1:-1] + blend[:, 1:-1, :-2] + blend[:, 1:-1, 2:] - 4 * blend[:, 1:-1, 1:-1]
+    laplacian = (
+        blend[:, :-2, 1:-1] + blend[:, 2:, 1:-1] + blend[:, 1:-1, :-2] + blend[:, 1:-1, 2:] - 4 * blend[:, 1:-1, 1:-1]
+    )
     # Contrast enters the fit too, so that a wrong exposure ratio does not pass for blur either.
     planes = np.stack([laplacian, blend[:, 1:-1, 1:-1], (moving - fixed)[:, 1:-1, 1:-1]]).astype(np.float64)
     planes -= planes.mean((2, 3), keepdims=True)

@@ -72,7 +72,10 @@ class CameraMotion:
 
     def _powers(self, level: Level) -> list[Array]:
         radius = np.hypot(*self.shape) / 2
-        axes = [((np.arange(n) + 0.5) * PATCH * level.scale - side / 2) for n, side in zip(level.nodes, self.shape, strict=True)]
+        axes = [
+            ((np.arange(n) + 0.5) * PATCH * level.scale - side / 2)
+            for n, side in zip(level.nodes, self.shape, strict=True)
+        ]
         return [np.vander(axis / radius, 5, increasing=True) for axis in axes]
 
 

@@ -29,7 +29,9 @@ def local_step(level: Level, normal: Floats) -> Floats:
         if depth < len(sums) - 1:
             step = enlarge_nodes(step, remaining.shape[1:])
             after_step(remaining, step)
-        pooled = np.stack([cv2.sepFilter2D(plane, -1, _TAPS, _TAPS, borderType=cv2.BORDER_CONSTANT) for plane in remaining])
+        pooled = np.stack(
+            [cv2.sepFilter2D(plane, -1, _TAPS, _TAPS, borderType=cv2.BORDER_CONSTANT) for plane in remaining]
+        )
         step += _shrunk_step(pooled, level.scale, _POOLED_VARIANCE * (0.7 if depth else 1))
     return step
 

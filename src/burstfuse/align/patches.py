@@ -84,7 +84,10 @@ def _patch_sums(fixed: Floats, moving: Floats, flow: Floats, active: Array, shar
             fy, fx = flow[0, i, j] - np.float32(shift_y), flow[1, i, j] - np.float32(shift_x)
             origin = fixed[top + side // 2, left + side // 2]
             for y in range(side):
-                here, there = np.uint64((top + y) * width + left), np.uint64((top + shift_y + y) * width + left + shift_x)
+                here, there = (
+                    np.uint64((top + y) * width + left),
+                    np.uint64((top + shift_y + y) * width + left + shift_x),
+                )
                 for x in range(side):
                     p, q = there + np.uint64(x), there + np.uint64(x + 1)
                     upper = flat_moving[p] + fx * (flat_moving[q] - flat_moving[p])
@@ -100,10 +103,10 @@ def _patch_sums(fixed: Floats, moving: Floats, flow: Floats, active: Array, shar
                 sum_y, sum_x, sum_d, sum_b = sum_y + gy, sum_x + gx, sum_d + d, sum_b + b
                 dd, bb, bd = dd + d * d, bb + b * b, bd + b * d
             # Means are taken out, so that a wrong exposure ratio or flicker does not look like motion.
-            out[0, i, j], out[2, i, j] = max(yy - sum_y * sum_y / count, 0), max(xx - sum_x * sum_x / count, 0)
+            out[0, i, j], out[2, i, j] = max(yy - sum_y * sum_y / count, np.float32(0)), max(xx - sum_x * sum_x / count, np.float32(0))
             out[1, i, j] = yx - sum_y * sum_x / count
             out[3, i, j], out[4, i, j] = yd - sum_y * sum_d / count, xd - sum_x * sum_d / count
             dd, bb, bd = dd - sum_d * sum_d / count, bb - sum_b * sum_b / count, bd - sum_b * sum_d / count
-            out[5, i, j] = max(dd, 0) / count
+            out[5, i, j] = max(dd, np.float32(0)) / count
             both = bb + bb + (share * share + (one - share) ** 2) * dd + (share - half) * np.float32(4) * bd
-            out[6, i, j] = max(both, 0) / count
+            out[6, i, j] = max(both, np.float32(0)) / count

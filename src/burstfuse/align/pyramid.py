@@ -75,7 +75,14 @@ def build_pair(fixed: Frame, fixed_sensor: Sensor, moving: Frame, moving_sensor:
         energy = float(response @ response)
         gradient_noise = share * (1 - share) * energy * float(slope @ slope)
         levels.append(
-            Level(fixed=images[0], moving=images[1], scale=scale, noise=energy**2, gradient_noise=gradient_noise, share=share)
+            Level(
+                fixed=images[0],
+                moving=images[1],
+                scale=scale,
+                noise=energy**2,
+                gradient_noise=gradient_noise,
+                share=share,
+            )
         )
     return Pair(levels=tuple(levels))
 

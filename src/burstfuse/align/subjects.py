@@ -42,7 +42,9 @@ def follow_subjects(pair: Pair, flow_yx_px: Floats, evidence: Evidence) -> Motio
         return Motion(flow_yx_px=flow_yx_px)
 
     # Patches on a subject's outline match neither motion; the merge settles them pixel by pixel.
-    distance, nearest = cv2.distanceTransformWithLabels((~good).astype(np.uint8), cv2.DIST_C, 3, labelType=cv2.DIST_LABEL_PIXEL)
+    distance, nearest = cv2.distanceTransformWithLabels(
+        (~good).astype(np.uint8), cv2.DIST_C, 3, labelType=cv2.DIST_LABEL_PIXEL
+    )
     spread = np.empty((2, nearest.max() + 1), np.float32)
     spread[:, nearest[good]] = subject[:, good]
     subject = np.where(distance <= 3, spread[:, nearest], flow_yx_px)
@@ -89,7 +91,10 @@ def _cost(fixed: Floats, moving: Floats, top: int, left: int, down: int, right: 
     total = np.float32(0)
     for row in range(PATCH):
         for column in range(PATCH):
-            delta = fixed[np.uint64(top + row), np.uint64(left + column)] - moving[np.uint64(y + row), np.uint64(x + column)]
+            delta = (
+                fixed[np.uint64(top + row), np.uint64(left + column)]
+                - moving[np.uint64(y + row), np.uint64(x + column)]
+            )
             total += delta * delta
         if total >= bound:
             break
@@ -97,7 +102,9 @@ def _cost(fixed: Floats, moving: Floats, top: int, left: int, down: int, right: 
 
 
 @kernel
-def _match(fixed: Floats, moving: Floats, base: Array, active: Array, every: int, noise: np.float32, found: Array) -> None:
+def _match(
+    fixed: Floats, moving: Floats, base: Array, active: Array, every: int, noise: np.float32, found: Array
+) -> None:
     """Improve whole-pixel offsets from `base` in place: search some nodes, and spread good offsets to the rest."""
     rows, columns = active.shape
     visited = 0

@@ -64,7 +64,4 @@ def _count_bright(samples: Array, colours: Array, black: float, scale: float, fi
 def is_cut_at_black(frames: Sequence[Frame]) -> bool:
     """Tell whether noise below the black level was cut off, which lifts the mean of deep shadows."""
     side = 6 * 2
-    for frame in frames:
-        if block_signals(frame, block_grid(frame, side, 2000), side).min() < -1e-6:
-            return False
-    return True
+    return all(block_signals(frame, block_grid(frame, side, 2000), side).min() >= -1e-6 for frame in frames)

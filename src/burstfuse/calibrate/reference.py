@@ -22,7 +22,9 @@ def rank_references(surveys: Sequence[Survey], exposures: Array) -> list[int]:
     usable = sorted(usable or range(len(surveys)), key=lambda index: exposures[index])
     allowed = min(surveys[index].clipped for index in usable) + _TOLERATED_CLIPPING
     shorter_half = usable[: (len(usable) + 1) // 2]
-    target = exposures[max((i for i in shorter_half if surveys[i].clipped <= allowed), key=usable.index, default=usable[0])]
+    target = exposures[
+        max((i for i in shorter_half if surveys[i].clipped <= allowed), key=usable.index, default=usable[0])
+    ]
 
     def demerit(index: int) -> tuple[float, float]:
         distance_ev = abs(float(np.log2(exposures[index] / target)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -46,9 +47,11 @@ class Survey:
 def survey_frame(frame: Frame, sensor: Sensor) -> Survey:
     blocks = block_signals(frame, block_grid(frame, _SIDE, _BLOCKS), _SIDE)
     means = colour_means(frame, blocks)
-    step = frame.period
+    step = 2 if frame.period == 2 else 3  # X-Trans repeats its greens every three pixels.
     root = np.sqrt(np.maximum(blocks, 0) + 0.01)
-    detail = np.mean((root[..., step:] - root[..., :-step]) ** 2) + np.mean((root[:, :, step:] - root[:, :, :-step]) ** 2)
+    detail = np.mean((root[..., step:] - root[..., :-step]) ** 2) + np.mean(
+        (root[:, :, step:] - root[:, :, :-step]) ** 2
+    )
     return Survey(
         frame=frame,
         sensor=sensor,
@@ -80,7 +83,7 @@ def _well_exposed(survey: Survey) -> Array:
 def rough_exposures(surveys: Sequence[Survey]) -> Array:
     """Return every frame's exposure on a common scale, chained from the darkest frame to the brightest."""
     order = np.argsort([survey.levels.mean() for survey in surveys])
-    steps = [rough_ratio(surveys[bright], surveys[dark]) for dark, bright in zip(order, order[1:], strict=False)]
+    steps = [rough_ratio(surveys[bright], surveys[dark]) for dark, bright in pairwise(order)]
     exposures = np.empty(len(surveys))
     exposures[order] = np.cumprod([1, *steps])
     return exposures

@@ -72,7 +72,9 @@ def merge_tile(sources: Sequence[Source], box: Box) -> MergedTile:
     )
 
 
-def _weighted_views(reference: View, others: Sequence[Source], box: Box, weigher: Weigher) -> Iterator[tuple[View, Floats]]:
+def _weighted_views(
+    reference: View, others: Sequence[Source], box: Box, weigher: Weigher
+) -> Iterator[tuple[View, Floats]]:
     yield reference, weigher.reference_weight
     clipped = weigher.state[running.CLIPPED]
     shortest: tuple[Source, View] | None = None

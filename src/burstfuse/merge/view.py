@@ -63,7 +63,9 @@ def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
     fraction = positions[:, ::16, ::16] % 1
     resampling_px2 = float(np.mean(fraction * (1 - fraction)))
     lift = _take_off_lift(source, cells[:3]) if source.sensor.cut_at_black else cells[:0]
-    return View(radiance=radiance, colours=colours, positions=positions, cells=cells, lift=lift, resampling_px2=resampling_px2)
+    return View(
+        radiance=radiance, colours=colours, positions=positions, cells=cells, lift=lift, resampling_px2=resampling_px2
+    )
 
 
 def _take_off_lift(source: Source, cells: Floats) -> Floats:
@@ -99,7 +101,9 @@ def _follow_flow(flow: Floats, top: int, left: int, positions: Floats, bounds: F
             fy, out = np.float32(node_y - i), positions[axis, row]
             start, step = np.float32(left if axis else top + 2 * row), np.float32(2 * axis)
             for column in range(columns):
-                out[column] = lines[0, column] + fy * (lines[1, column] - lines[0, column]) + (start + step * np.float32(column))
+                out[column] = (
+                    lines[0, column] + fy * (lines[1, column] - lines[0, column]) + (start + step * np.float32(column))
+                )
             for column in range(columns):
                 lowest, highest = min(lowest, out[column]), max(highest, out[column])
         bounds[axis], bounds[2 + axis] = lowest, highest
@@ -163,7 +167,9 @@ def _average_cells(radiance: Floats, colours: Array, per_clip: Floats, cells: Fl
             out = cells[colour, row, 1:-1]
             for x in range(len(out)):
                 total = sums[2 * x + 1] + sums[2 * x + 4] + three * (sums[2 * x + 2] + sums[2 * x + 3])
-                out[x] = total / (counts[2 * x + 1] + counts[2 * x + 4] + three * (counts[2 * x + 2] + counts[2 * x + 3]))
+                out[x] = total / (
+                    counts[2 * x + 1] + counts[2 * x + 4] + three * (counts[2 * x + 2] + counts[2 * x + 3])
+                )
         out = cells[3, row, 1:-1]
         for x in range(len(out)):
             out[x] = max(max(peaks[2 * x + 1], peaks[2 * x + 4]), max(peaks[2 * x + 2], peaks[2 * x + 3]))
@@ -188,5 +194,7 @@ def _warp_cells(own: Floats, positions: Floats, extent: Floats, cells: Floats) -
                 at += plane
             # A neighbour counts only if its samples are used.
             across, down = step if fx > zero else np.uint64(0), stride if fy > zero else np.uint64(0)
-            cells[3, row, column] = max(max(flat[at], flat[at + across]), max(flat[at + down], flat[at + down + across]))
+            cells[3, row, column] = max(
+                max(flat[at], flat[at + across]), max(flat[at + down], flat[at + down + across])
+            )
             cells[4, row, column] = (y >= top) & (x >= left) & (y < bottom - half) & (x < right - half)

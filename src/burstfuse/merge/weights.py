@@ -50,9 +50,9 @@ class Weigher:
         noise = np.array([ours.shot, ours.read_variance, theirs.shot, theirs.read_variance], np.float32)
         differences = np.empty((5, *allowed.shape), np.float32)
         _compare(state, flat(self._reference_cells), cells, noise, flat(differences))
-        offsets = [box_mean(plane, 7).ravel() for plane in differences[:3]]
+        red, green, blue = (box_mean(plane, 7).ravel() for plane in differences[:3])
         excess = box_mean(differences[3], 3)
-        _excess(*offsets, excess.ravel())
+        _excess(red, green, blue, excess.ravel())
         excess = box_mean(cv2.dilate(excess, None), 3)
         curvature = box_mean(np.square(cv2.Laplacian(view.cells[1], -1)), 3)
 
@@ -77,7 +77,12 @@ def _ramp(value: np.float32, start: float, end: float) -> np.float32:
 
 @helper
 def _deviation(
-    ours: np.float32, our_peak: np.float32, theirs: np.float32, their_clipping: np.float32, shot: np.float32, read: np.float32
+    ours: np.float32,
+    our_peak: np.float32,
+    theirs: np.float32,
+    their_clipping: np.float32,
+    shot: np.float32,
+    read: np.float32,
 ) -> np.float32:
     """Return a difference in units of one sample's noise. A clipped value is only a lower bound."""
     zero, delta = np.float32(0), ours - theirs
@@ -109,7 +114,9 @@ def _compare(state: Floats, reference: Floats, cells: Floats, noise: Floats, out
             # Limited, so that a strong edge does not spoil the whole window that pools it.
             offset[i] = min(max(z, -limit), limit)
         for i in range(len(peak)):
-            z = _deviation(ours[i], peak[i], state[colour, i], state[CLIPPED, i], shot + state[SHOT, i], read + state[READ, i])
+            z = _deviation(
+                ours[i], peak[i], state[colour, i], state[CLIPPED, i], shot + state[SHOT, i], read + state[READ, i]
+            )
             energy[i] += (scale * z) ** 2 * np.float32(1 / 3)
 
 

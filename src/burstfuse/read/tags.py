@@ -36,7 +36,7 @@ class FileTags:
 
     def positive(self, name: str) -> float | None:
         """Return a tag's first value, or None where it is missing or zero."""
-        values = self.numbers.get(name, ())
+        values = self.numbers.get(name, np.empty(0))
         return float(values[0]) if len(values) and values[0] > 0 else None
 
 
@@ -55,11 +55,17 @@ def read_tags(path: Path) -> FileTags:
                 make=str(first.tags.valueof(271, "")).strip(),
                 model=str(first.tags.valueof(272, "")).strip(),
                 numbers={tag.name: _numbers(tag) for tag in tags if tag.dtype in (3, 4, 5, 8, 9, 10, 11, 12)},
-                colour_tags=tuple(tag.astuple()[:4] for tag in first.tags if tag.code in _COLOUR_TAGS),
+                colour_tags=tuple(_copied(tag) for tag in first.tags if tag.code in _COLOUR_TAGS),
                 truncated=any(end > file.filehandle.size for end in ends),
             )
     except Exception:  # Not TIFF, or damaged: LibRaw has the last word on both.
         return FileTags()
+
+
+def _copied(tag: Any) -> Tag:
+    """Return a tag by its values, which unlike its bytes do not depend on the file's byte order."""
+    value = tag.value.encode() if isinstance(tag.value, str) else tag.value
+    return tag.code, int(tag.dtype), tag.count, value if isinstance(value, bytes) else tuple(np.ravel(value).tolist())
 
 
 def _numbers(tag: Any) -> Array:

@@ -58,7 +58,9 @@ def fit_tone_map(thumbnail: Floats, shape: tuple[int, int]) -> ToneMap:
     )
     grid_shape = (rows, columns, _STOPS * _BINS_PER_STOP + 1)
     cell = np.ravel_multi_index(where, grid_shape).ravel()
-    counts, totals = (_spread(np.bincount(cell, w, np.prod(grid_shape)).reshape(grid_shape)) for w in (None, stops.ravel()))
+    counts, totals = (
+        _spread(np.bincount(cell, w, np.prod(grid_shape)).reshape(grid_shape)) for w in (None, stops.ravel())
+    )
     own = darkest_ev + np.arange(grid_shape[2]) / _BINS_PER_STOP
     prior = 1e-3 * counts.sum(2, keepdims=True) + 1e-9
     lighting = (totals + prior * own) / (counts + prior)

@@ -28,9 +28,9 @@ def demosaic(roots: Roots, variance: Floats) -> Floats:
         smooth, roughness = np.zeros_like(raw), np.empty_like(variance)
         _differences(values, weights, step, raw)
         _smooth_along(raw, step, smooth, roughness.ravel())
-        estimates += [smooth, box_mean(roughness, 5).ravel()]
+        estimates.append((smooth, box_mean(roughness, 5).ravel()))
     out = np.zeros((3, height * width), np.float32)
-    _blend(*estimates, variance.ravel(), width, out)
+    _blend(*estimates[0], *estimates[1], variance.ravel(), width, out)
     _add_green(values, weights, out)
     return out.reshape(3, height, width)
 
@@ -59,7 +59,11 @@ def _smooth_along(raw: Floats, step: int, smooth: Floats, roughness: Floats) -> 
         values, out = raw[plane], smooth[plane, 2 * step :]
         for index in range(count):
             a = np.uint64(index)
-            out[a] = values[a] + values[a + s + s + s + s] + two * (values[a + s] + values[a + s + s] + values[a + s + s + s])
+            out[a] = (
+                values[a]
+                + values[a + s + s + s + s]
+                + two * (values[a + s] + values[a + s + s] + values[a + s + s + s])
+            )
     tiny = np.float32(1e-4)
     for i in range(len(roughness)):
         red = raw[0, i] - raw[1, i] * smooth[0, i] / (smooth[1, i] + tiny)
@@ -68,13 +72,21 @@ def _smooth_along(raw: Floats, step: int, smooth: Floats, roughness: Floats) -> 
 
 
 @kernel
-def _blend(columns: Floats, column_roughness: Floats, rows: Floats, row_roughness: Floats, variance: Floats, width: int, out: Floats) -> None:
+def _blend(
+    columns: Floats,
+    column_roughness: Floats,
+    rows: Floats,
+    row_roughness: Floats,
+    variance: Floats,
+    width: int,
+    out: Floats,
+) -> None:
     size, one, across = len(variance), np.float32(1), np.float32(0.35)
     share = np.empty(size, np.float32)
-    for i in range(size):
-        floor = np.float32(0.5) * variance[i] + np.float32(1e-20)
-        ratio = (row_roughness[i] + floor) / (row_roughness[i] + column_roughness[i] + floor + floor)
-        share[i] = (one - ratio) ** 2 / ((one - ratio) ** 2 + ratio**2)
+    for index in range(size):
+        floor = np.float32(0.5) * variance[index] + np.float32(1e-20)
+        ratio = (row_roughness[index] + floor) / (row_roughness[index] + column_roughness[index] + floor + floor)
+        share[index] = (one - ratio) ** 2 / ((one - ratio) ** 2 + ratio**2)
     down, right = np.uint64(width), np.uint64(1)
     for side in range(2):
         row_sum, row_w = rows[2 * side], rows[2 * side + 1]

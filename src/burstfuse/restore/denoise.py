@@ -10,7 +10,9 @@ from burstfuse.filters import box_mean
 from burstfuse.jit import kernel
 
 
-def shrink(plane: Floats, variances: Sequence[Floats], noise: Sequence[float], least: float, boost: Floats | None = None) -> Floats:
+def shrink(
+    plane: Floats, variances: Sequence[Floats], noise: Sequence[float], least: float, boost: Floats | None = None
+) -> Floats:
     """Return `plane` with each band scaled by the share of its local energy that is not noise.
 
     Args:
@@ -30,11 +32,15 @@ def shrink(plane: Floats, variances: Sequence[Floats], noise: Sequence[float], l
         smooth = cv2.pyrUp(shrink(coarse, variances[1:], noise[1:], least), dstsize=size)
     if boost is not None:
         band = cv2.multiply(band, boost)
-    _add_band(smooth.ravel(), band.ravel(), energy.ravel(), variances[0].ravel(), np.float32(noise[0]), np.float32(least))
+    _add_band(
+        smooth.ravel(), band.ravel(), energy.ravel(), variances[0].ravel(), np.float32(noise[0]), np.float32(least)
+    )
     return smooth
 
 
 @kernel
-def _add_band(out: Floats, band: Floats, energy: Floats, variance: Floats, noise: np.float32, least: np.float32) -> None:
+def _add_band(
+    out: Floats, band: Floats, energy: Floats, variance: Floats, noise: np.float32, least: np.float32
+) -> None:
     for i in range(len(out)):
         out[i] += band[i] * max(np.float32(1) - noise * variance[i] / (energy[i] + np.float32(1e-30)), least)

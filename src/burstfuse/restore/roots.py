@@ -57,7 +57,9 @@ def to_roots(tile: MergedTile, gains: Floats) -> Roots:
     values, weights = np.empty((2, 3, *knee_root.shape), np.float32)
     _take_roots(tile.sums, tile.weights, gains, knee_root, values, weights)
     variance = pad_cells(variance / (4 * (level * gains.mean() + knee)))
-    return Roots(values=values, weights=weights, knee_root=knee_root, variance=variance, gains=gains, is_mosaic=tile.is_mosaic)
+    return Roots(
+        values=values, weights=weights, knee_root=knee_root, variance=variance, gains=gains, is_mosaic=tile.is_mosaic
+    )
 
 
 def from_roots(estimate: Floats, roots: Roots, *, keep_mean: bool = False) -> Floats:
@@ -85,7 +87,9 @@ def _radiance(root: np.float32, knee_root: np.float32) -> np.float32:
 
 
 @kernel
-def _take_roots(sums: Floats, weights: Floats, gains: Floats, knee_root: Floats, values: Floats, shares: Floats) -> None:
+def _take_roots(
+    sums: Floats, weights: Floats, gains: Floats, knee_root: Floats, values: Floats, shares: Floats
+) -> None:
     _, height, width = sums.shape
     for colour in range(3):
         gain = gains[colour]

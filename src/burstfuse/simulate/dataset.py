@@ -61,7 +61,11 @@ class SimulatedSet:
         else:
             scene = _varied(scene, rng)
             # Most bursts keep their highlights; some are underexposed, and some clip even in the shortest frame.
-            scene *= white * rng.choice([log_uniform(rng, 0.5, 1.1), log_uniform(rng, 0.1, 3)], p=[0.7, 0.3]) / _bright_level(scene)
+            scene *= (
+                white
+                * rng.choice([log_uniform(rng, 0.5, 1.1), log_uniform(rng, 0.1, 3)], p=[0.7, 0.3])
+                / _bright_level(scene)
+            )
             if rng.random() < 0.12:
                 scene = add_lights(scene, int(rng.integers(1, 12)), 6 * white, rng)
         return shoot(scene, settings, rng, margin_px=_MARGIN_PX)

@@ -44,7 +44,9 @@ def _cover(scene: Floats, layer: Array, inside_px: Array) -> None:
 
 def _sky(rng: np.random.Generator, y: Floats, from_sun: Floats) -> Floats:
     stops = [(0.035, 0.07, 0.17), (0.1, 0.11, 0.2), (0.34, 0.19, 0.16), (0.6, 0.24, 0.07)]
-    sky = np.stack([np.interp(y, (0, 0.15, 0.3, 0.44), channel) for channel in zip(*stops, strict=True)], 2).astype(np.float32)
+    sky = np.stack([np.interp(y, (0, 0.15, 0.3, 0.44), channel) for channel in zip(*stops, strict=True)], 2).astype(
+        np.float32
+    )
     glow = np.exp(-from_sun / 0.16)[..., None]
     sky += glow * _colour(0.8, 0.42, 0.12)
     density = fractal(rng, (y.shape[0], y.shape[1]), len(y) / 12, 0.58, stretch=4.5) - 0.3 - 9 * np.maximum(y - 0.2, 0)
@@ -77,7 +79,11 @@ def _shore_things(rng: np.random.Generator, shape: tuple[int, int], shore: Array
         for down in rng.random(2500) ** 0.6:
             reach = rng.uniform(-1, 1) * 0.2 * tall * down * (0.7 + 0.3 * (down * 14 % 1))
             tip_x, tip_y = x + reach, foot - tall + 0.88 * tall * down + 0.25 * abs(reach)
-            needles = [(tip_x - 0.3 * reach, tip_y - 0.008), (tip_x, tip_y), (tip_x - 0.3 * reach - 0.002, tip_y - 0.002)]
+            needles = [
+                (tip_x - 0.3 * reach, tip_y - 0.008),
+                (tip_x, tip_y),
+                (tip_x - 0.3 * reach - 0.002, tip_y - 0.002),
+            ]
             fill(needles, _colour(0.0022, 0.0045, 0.002) * rng.uniform(0.4, 2.2))
     for plank in np.arange(0.3, 0.5, 0.01):
         box(plank, 0.75, plank + 0.01, 0.87, _colour(0.005, 0.001, 0.001))

@@ -30,7 +30,9 @@ class Subject:
         area = canvas[start[0] : stop[0], start[1] : stop[1]]
         if area.size:
             dy, dx = corner - start
-            placed = cv2.warpAffine(self.sprite, np.array([[1, 0, dx], [0, 1, dy]]), area.shape[1::-1], flags=cv2.INTER_CUBIC)
+            placed = cv2.warpAffine(
+                self.sprite, np.array([[1, 0, dx], [0, 1, dy]]), area.shape[1::-1], flags=cv2.INTER_CUBIC
+            )
             area[:] = area * (1 - placed[..., 3:]) + placed[..., :3]
 
 
@@ -39,7 +41,7 @@ def random_subject(scene: Floats, speed_px: float, rng: np.random.Generator) -> 
     side = max(12, int(min(scene.shape[:2]) * rng.uniform(0.1, 0.35)))
     room = np.subtract(scene.shape[:2], side)
     top, left = rng.integers(0, room + 1)
-    texture = np.rot90(scene[top : top + side, left : left + side], rng.integers(1, 4)) * rng.uniform(0.4, 1, 3)
+    texture = np.rot90(scene[top : top + side, left : left + side], int(rng.integers(1, 4))) * rng.uniform(0.4, 1, 3)
     y, x = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
     radius = np.hypot(y / rng.uniform(0.5, 1), x / rng.uniform(0.5, 1))
     outline = np.minimum(0.78 + 0.08 * waves(rng, (side, side), side / 3), 1 - 4 / side)

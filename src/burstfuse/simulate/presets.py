@@ -41,9 +41,16 @@ def wide(rng: np.random.Generator) -> Shoot:
             subjects=handling.subjects,
             subject_px=handling.subject_px,
         )
-    optics = Optics(softness_px=rng.uniform(0.35, 1) * (rng.random() < 0.3), shading=rng.uniform(0, 0.5) * (rng.random() < 0.3))
+    optics = Optics(
+        softness_px=rng.uniform(0.35, 1) * (rng.random() < 0.3), shading=rng.uniform(0, 0.5) * (rng.random() < 0.3)
+    )
     return Shoot(
-        exposures=exposures, reference=reference, shutter_error=0.06, sensor=_sensor(rng), optics=optics, handling=handling
+        exposures=exposures,
+        reference=reference,
+        shutter_error=0.06,
+        sensor=_sensor(rng),
+        optics=optics,
+        handling=handling,
     )
 
 
@@ -53,7 +60,9 @@ def random_colour(rng: np.random.Generator) -> CameraColour:
     mixing = leaks + np.diag(1 - leaks.sum(1))
     daylight = np.array([rng.uniform(0.4, 0.62), 1, rng.uniform(0.55, 0.8)])
     warmth = rng.uniform(0.9, 1.1) if rng.random() < 0.7 else rng.uniform(1.1, 1.6)
-    return CameraColour(xyz_to_camera=daylight[:, None] * mixing @ XYZ_TO_SRGB, neutral=daylight * [warmth, 1, 1 / warmth])
+    return CameraColour(
+        xyz_to_camera=daylight[:, None] * mixing @ XYZ_TO_SRGB, neutral=daylight * [warmth, 1, 1 / warmth]
+    )
 
 
 def _exposures(rng: np.random.Generator) -> tuple[float, ...]:

@@ -67,7 +67,9 @@ def dead_leaves(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
             ends = (16 * (start + line * across + [0 * along, along])).astype(int).tolist()
             cv2.line(canvas, *ends, ink, max(1, int(gap / 4)), cv2.LINE_AA, shift=4)
     linear = decode_srgb(np.linspace(0, 1, 256, dtype=np.float32))[canvas]
-    linear = cv2.resize(cv2.GaussianBlur(linear, (0, 0), rng.uniform(0.4, 1.2)), shape[::-1], interpolation=cv2.INTER_AREA)
+    linear = cv2.resize(
+        cv2.GaussianBlur(linear, (0, 0), rng.uniform(0.4, 1.2)), shape[::-1], interpolation=cv2.INTER_AREA
+    )
     return linear * np.exp(rng.uniform(0, 0.15) * fractal(rng, shape, 64, 0.75))[..., None]
 
 

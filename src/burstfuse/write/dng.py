@@ -1,12 +1,13 @@
 """Linear DNG: compressed float16 in camera space, which raw editors develop like the camera's own file."""
 
+import io
 from typing import BinaryIO
 
 import cv2
 import numpy as np
 
 from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Camera, Tag
+from burstfuse.burst import Camera, Frame, Tag
 from burstfuse.jit import kernel
 from burstfuse.parallel import parallel_map
 from burstfuse.read.tags import AS_SHOT_TAGS
@@ -15,7 +16,9 @@ from burstfuse.read.tags import AS_SHOT_TAGS
 WHITE_LEVEL = 32768
 _TILE_PX = 256
 _BYTE, _ASCII, _SHORT, _LONG, _RATIONAL, _SRATIONAL = 1, 2, 3, 4, 5, 10
-_LINEAR_RAW, _DEFLATE, _FLOAT_PREDICTOR, _D65 = 34892, 8, 3, 21
+_CFA, _LINEAR_RAW, _DEFLATE, _FLOAT_PREDICTOR, _D65 = 32803, 34892, 8, 3, 21
+# NewSubfileType, DNGVersion and DNGBackwardVersion.
+_IDENTITY = ((254, _LONG, 1, 0), (50706, _BYTE, 4, (1, 4, 0, 0)), (50707, _BYTE, 4, (1, 4, 0, 0)))
 
 
 def write_dng(file: BinaryIO, camera_rgb: Floats, camera: Camera, headroom: float) -> None:
@@ -30,13 +33,12 @@ def write_dng(file: BinaryIO, camera_rgb: Floats, camera: Camera, headroom: floa
         _scale_tile(camera_rgb, *corner, np.float32(WHITE_LEVEL / headroom), scaled)
         halves = cv2.convertFp16(scaled) if hasattr(cv2, "convertFp16") else scaled.astype(np.float16)
         predicted = imagecodecs.floatpred_encode(halves.view(np.float16), axis=-2)
-        return bytes(imagecodecs.deflate_encode(predicted, level=1))
+        return bytes(imagecodecs.deflate_encode(predicted.tobytes(), level=1))
 
     corners = [(top, left) for top in range(0, height, _TILE_PX) for left in range(0, width, _TILE_PX)]
     tags: list[Tag] = [
         *camera_tags(camera),
-        (50706, _BYTE, 4, (1, 4, 0, 0)),  # DNGVersion
-        (50707, _BYTE, 4, (1, 4, 0, 0)),  # DNGBackwardVersion
+        *_IDENTITY,
         (50717, _LONG, 3, (WHITE_LEVEL,) * 3),
         (50730, _SRATIONAL, 1, rationals(camera.baseline_ev + np.log2(headroom))),  # BaselineExposure
     ]
@@ -51,16 +53,46 @@ def write_dng(file: BinaryIO, camera_rgb: Floats, camera: Camera, headroom: floa
         extrasamples=(),
         compression=_DEFLATE,
         predictor=_FLOAT_PREDICTOR,
-        extratags=[(254, _LONG, 1, 0), *tags],
+        extratags=tags,
         software="burstfuse",
         metadata=None,
     )
 
 
+def frame_dng(frame: Frame) -> bytes:
+    """Return an integer frame as the uncompressed DNG that a camera might have written."""
+    import tifffile
+
+    tags: list[Tag] = [*camera_tags(frame.camera), *_IDENTITY]
+    if is_mosaic := len(frame.cfa) == 1:
+        repeat = (frame.period, frame.period)
+        # CFARepeatPatternDim, CFAPattern and BlackLevelRepeatDim.
+        tags += [(33421, _SHORT, 2, repeat), (33422, _BYTE, frame.cfa.size, frame.cfa.tobytes())]
+        tags.append((50713, _SHORT, 2, (2, 2)))
+    black = frame.black_dn[0, :2, :2] if is_mosaic else frame.black_dn[:, 0, 0]
+    tags.append((50714, _RATIONAL, black.size, rationals(black, 256)))
+    tags.append((50717, _LONG, len(frame.cfa), (round(frame.white_dn),) * len(frame.cfa)))
+    if frame.exposure_s:
+        tags.append((33434, _RATIONAL, 1, rationals(frame.exposure_s)))
+    if frame.iso:
+        tags.append((34855, _SHORT, 1, round(frame.iso)))
+    buffer = io.BytesIO()
+    tifffile.imwrite(
+        buffer,
+        frame.samples[0] if is_mosaic else frame.samples.transpose(1, 2, 0),
+        photometric=_CFA if is_mosaic else _LINEAR_RAW,
+        planarconfig=None if is_mosaic else "contig",
+        extratags=tags,
+        software="burstfuse",
+        metadata=None,
+    )
+    return buffer.getvalue()
+
+
 def camera_tags(camera: Camera) -> list[Tag]:
     """Return the tags that name the camera and give its colours, orientation and crop."""
     tags: list[Tag] = [(274, _SHORT, 1, camera.orientation), *camera.dng_tags]
-    tags += [(code, _ASCII, 0, text.encode()) for code, text in ((271, camera.make), (272, camera.model)) if text]
+    tags += [(code, _ASCII, 0, (text or "Unknown").encode()) for code, text in ((271, camera.make), (272, camera.model))]
     codes = {tag[0] for tag in tags}
     if 50708 not in codes:  # UniqueCameraModel
         tags.append((50708, _ASCII, 0, (camera.name or "Unknown camera").encode()))
@@ -75,9 +107,9 @@ def camera_tags(camera: Camera) -> list[Tag]:
     return tags
 
 
-def rationals(values: Array | float) -> tuple[int, ...]:
+def rationals(values: Array | float, denominator: int = 10**6) -> tuple[int, ...]:
     """Return numerators and denominators in turn."""
-    return tuple(part for value in np.ravel(values) for part in (round(value * 10**6), 10**6))
+    return tuple(part for value in np.ravel(values) for part in (round(value * denominator), denominator))
 
 
 @kernel

@@ -13,21 +13,39 @@ _KINDS = {".dng": "dng", ".exr": "exr", ".tif": "tif", ".tiff": "tif", ".jpg": "
 
 
 def check_target(path: Path, inputs: Iterable[Path], *, force: bool) -> str:
-    """Return the format that `path` asks for, or say why nothing may be written there."""
+    """Return the image format that `path` asks for, or say why no image may be written there."""
     kind = _KINDS.get(path.suffix.lower())
     if kind is None:
         raise OutputError(f"{path} has no known format; end its name in .dng, .exr, .tif, .jpg or .png.")
+    check_writable(path, inputs, force=force)
+    return kind
+
+
+def check_writable(path: Path, inputs: Iterable[Path] = (), *, force: bool) -> None:
+    """Say, before any long work, why no file may be written at `path`."""
     with _explained(path):
         if path.is_dir():
             raise OutputError(f"{path} is a folder; name a file to write.")
         if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-            raise OutputError(f"{path} is one of the input frames; choose an output that the inputs do not include.")
+            raise OutputError(f"{path} is one of the inputs; choose an output that the inputs do not include.")
         _check_free(path, force=force)
         if not path.parent.is_dir():
             raise OutputError(f"{path} cannot be written, because its folder does not exist; create {path.parent}.")
         if not os.access(path.parent, os.W_OK):
             raise OutputError(f"{path} cannot be written, because its folder is read-only; choose another folder.")
-    return kind
+
+
+def make_folder(path: Path, *, empty: bool = False) -> None:
+    """Make sure that a folder exists and, if `empty`, that it holds nothing."""
+    with _explained(path):
+        path.mkdir(parents=True, exist_ok=True)
+        if empty and any(not entry.name.startswith(".") for entry in path.iterdir()):
+            raise OutputError(f"{path} is not empty; pass --force to replace files in it, or choose another folder.")
+
+
+def write_bytes(path: Path, data: bytes, *, force: bool) -> None:
+    with atomically(path, force=force) as file:
+        file.write(data)
 
 
 @contextmanager
@@ -55,4 +73,6 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         cause = error.strerror or error
-        raise OutputError(f"{path} cannot be written ({cause}); check the name, the free space and the permissions.") from error
+        raise OutputError(
+            f"{path} cannot be written ({cause}); check the name, the free space and the permissions."
+        ) from error

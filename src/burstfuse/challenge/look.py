@@ -1,0 +1,74 @@
+"""The look: what turns merged radiance into the challenge's display-encoded ground truth."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from burstfuse.arrays import Array, Floats
+from burstfuse.colour import encode_srgb
+from burstfuse.errors import InputError
+from burstfuse.write.target import write_bytes
+
+VERSION = 1
+# The curve's knots are evenly spaced in this root, where any usual tone curve is nearly straight.
+GAMMA = 2.4
+KNOTS = 65
+
+
+def _srgb_curve() -> Array:
+    return encode_srgb(np.linspace(0, 1, KNOTS) ** GAMMA)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Look:
+    """display = curve((gain * matrix @ rgb) ** (1 / GAMMA)), clipped to [0, 1]. The default is plain sRGB.
+
+    Attributes:
+        curve: Rising display values at even steps from 0 to 1, joined by straight lines.
+    """
+
+    gain: float = 1.0
+    matrix: Array = field(default_factory=lambda: np.eye(3))
+    curve: Array = field(default_factory=_srgb_curve)
+
+    def __post_init__(self) -> None:
+        if not 0 < self.gain < np.inf:
+            raise ValueError("its gain is not a positive number")
+        if self.matrix.shape != (3, 3) or not np.isfinite(self.matrix).all() or np.linalg.matrix_rank(self.matrix) < 3:
+            raise ValueError("its matrix is not an invertible 3 x 3 matrix")
+        curve = self.curve
+        if curve.ndim != 1 or len(curve) < 2 or not np.isfinite(curve).all() or (np.diff(curve) < 0).any():
+            raise ValueError("its curve is not a rising list of numbers")
+
+    def apply(self, rgb: Floats) -> Floats:
+        """Return display values for (H, W, 3) radiance."""
+        root = np.maximum(cv2.transform(rgb, self.gain * self.matrix), 0) ** np.float32(1 / GAMMA)
+        return np.clip(np.interp(root, np.linspace(0, 1, len(self.curve)), self.curve), 0, 1).astype(np.float32)
+
+    def invert(self, display: Floats) -> Floats:
+        """Return the radiance of (H, W, 3) display values."""
+        mixed = np.interp(display, self.curve, np.linspace(0, 1, len(self.curve))) ** GAMMA
+        return cv2.transform(mixed.astype(np.float32), np.linalg.inv(self.gain * self.matrix))
+
+    def save(self, path: Path, *, force: bool = False) -> None:
+        facts = {"version": VERSION, "gain": self.gain, "matrix": self.matrix.tolist(), "curve": self.curve.tolist()}
+        write_bytes(path, json.dumps(facts, indent=1).encode(), force=force)
+
+
+def load_look(path: Path) -> Look:
+    remedy = "fit it again with burstfuse calibrate"
+    try:
+        facts = json.loads(path.read_bytes())
+        if facts["version"] != VERSION:
+            raise InputError(f"{path} is a look of version {facts['version']!r}, not {VERSION}; upgrade burstfuse.")
+        matrix, curve = (np.array(facts[key], np.float64) for key in ("matrix", "curve"))
+        return Look(gain=float(facts["gain"]), matrix=matrix, curve=curve)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from error
+    except KeyError as error:
+        raise InputError(f"{path} is not a look: it has no {error}; {remedy}.") from error
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is not a look: {error}; {remedy}.") from error

@@ -1,0 +1,77 @@
+"""From a folder of scenes to a submission."""
+
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from burstfuse.arrays import Array, Floats
+from burstfuse.burst import Burst
+from burstfuse.challenge.layout import Scene, quantise, stack_mosaics, tiff_bytes
+from burstfuse.challenge.look import Look
+from burstfuse.errors import InputError
+from burstfuse.pipeline import fuse
+from burstfuse.progress import tracked
+from burstfuse.restore.features import PIXEL_PLANES
+from burstfuse.restore.network import Network
+from burstfuse.symmetry import TURNS, Turn
+from burstfuse.write.target import atomically, check_writable, make_folder, write_bytes
+
+
+def predict_scene(burst: Burst, network: Network | None, look: Look, *, ensemble: bool = False) -> Array:
+    """Return the (H, W, 3) 8-bit result.
+
+    Args:
+        network: None restores without one.
+        look: Unused by a network that reads the mosaics, which has learned its own.
+        ensemble: Average the network's answers over the eight flips and transpositions.
+    """
+    if network and ensemble:
+        network = _ensembled(network)
+    if network and network.reads == "mosaics":
+        display = network.run(stack_mosaics(burst)).transpose(1, 2, 0)
+    else:
+        display = look.apply(fuse(burst, fast=network is None, model=network).linear_srgb())
+    if network and not np.isfinite(display).all():
+        raise InputError(f"{network.name} gives NaN for {burst.frames[0].name}; use an earlier checkpoint.")
+    return quantise(display)
+
+
+def save_results(scenes: Sequence[Scene], predict: Callable[[Burst], Array], output: Path, *, force: bool) -> None:
+    """Write Scene-NNN-out.tif files into a folder or, if `output` ends in .zip, into a flat archive."""
+    names = [f"{scene.name}-out.tif" for scene in scenes]
+    results = (tiff_bytes(predict(scene.read())) for scene in tracked(scenes, "Predicting"))
+    if output.suffix.lower() == ".zip":
+        check_writable(output, force=force)
+        with atomically(output, force=force) as file, zipfile.ZipFile(file, "w") as archive:
+            for name, data in zip(names, results, strict=True):
+                archive.writestr(name, data, zipfile.ZIP_DEFLATED, compresslevel=1)
+        return
+    make_folder(output)
+    for name in names:
+        check_writable(output / name, force=force)
+    for name, data in zip(names, results, strict=True):
+        write_bytes(output / name, data, force=force)
+
+
+def _ensembled(network: Network) -> Network:
+    def run(planes: Array) -> Array:
+        return network.run(np.ascontiguousarray(planes.transpose(2, 0, 1))).transpose(1, 2, 0)
+
+    def on_cells(cells: Array, turn: Turn) -> Array:
+        return turn.inverse.apply_to_cells(run(turn.apply_to_cells(cells, PIXEL_PLANES)), 3)
+
+    def on_mosaics(mosaics: Array, turn: Turn) -> Array:
+        # Mirroring about the edge pixel shifts the pattern without breaking it.
+        y, x = turn.grbg_offset
+        padded = np.pad(mosaics, ((y, y), (x, x), (0, 0)), "reflect")
+        return turn.inverse.apply(run(turn.apply(padded)))[y:, x:][: mosaics.shape[0], : mosaics.shape[1]]
+
+    def mean(planes: Floats) -> Floats:
+        turned = on_cells if network.reads == "merge" else on_mosaics
+        image = np.ascontiguousarray(planes.transpose(1, 2, 0))
+        return np.mean([turned(image, turn) for turn in TURNS], 0).transpose(2, 0, 1)
+
+    return replace(network, run=mean)

@@ -1,0 +1,51 @@
+"""The `burstfuse` command: the only place that prints or exits. Each command imports what it needs when it runs."""
+
+import gc
+import os
+import signal
+import sys
+
+import typer
+
+from burstfuse import __version__
+from burstfuse.cli import challenge, lab, photos
+from burstfuse.cli.console import reporting, tell
+from burstfuse.errors import BurstfuseError
+
+app = typer.Typer(
+    help="Merge a burst of noisy, shaky, differently exposed RAW frames into one clean HDR image.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for _group in (photos, challenge, lab):
+    app.add_typer(_group.commands)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Show the version and exit.")) -> None:
+    if version:
+        print(f"burstfuse {__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    # Work is already spread over threads; idle BLAS threads would only spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Unwinds like Ctrl-C, so that no partial file stays behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Imports make many long-lived objects, and searching them for cycles is wasted time.
+    gc.set_threshold(200_000)
+    try:
+        with reporting():
+            app(prog_name="burstfuse")
+    except BurstfuseError as error:
+        tell(f"error: {error}")
+        sys.exit(1)
+    except MemoryError:
+        tell("error: There is not enough memory for this job; close other programs, or use fewer frames.")
+        sys.exit(1)
+    finally:
+        gc.freeze()

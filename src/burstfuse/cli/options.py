@@ -1,0 +1,75 @@
+"""Options that several commands share."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from burstfuse.errors import BurstfuseError, InputError
+
+if TYPE_CHECKING:
+    from burstfuse.restore.network import Network
+
+Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Frames: files, a folder or a glob.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace existing output. An input is never replaced.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+Reference = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="The frame whose moment and framing to show, from 0. Default: a sharp one."),
+]
+Cfa = Annotated[str | None, typer.Option(metavar="PATTERN", help="Bare mosaics: the pattern, such as RGGB.")]
+Black = Annotated[str | None, typer.Option(metavar="LEVELS", help="Bare mosaics: the black level, or R,G,B.")]
+White = Annotated[str | None, typer.Option(metavar="LEVELS", help="Bare mosaics: the white level, or R,G,B.")]
+Exposures = Annotated[str | None, typer.Option(metavar="LIST", help="Rough exposures, such as 1/640,1/160,1/40.")]
+WhiteBalance = Annotated[str | None, typer.Option(metavar="R,B", help="Red and blue gains. Default: as shot.")]
+Size = Annotated[str, typer.Option("--size", metavar="HxW", help="The frames' height and width.")]
+Model = Annotated[
+    str, typer.Option(metavar="NAME|PATH", help="default, a checkpoint, a run's folder or an exported .onnx file.")
+]
+
+
+def numbers(option: str, text: str | None) -> list[float] | None:
+    """Parse an option's list.
+
+    >>> numbers("--exposures", "1/4, 1, 4.5")
+    [0.25, 1.0, 4.5]
+    """
+    if text is None:
+        return None
+    try:
+        parts = (item.partition("/") for item in text.split(","))
+        return [float(above) / float(below if slash else 1) for above, slash, below in parts]
+    except (ValueError, ZeroDivisionError) as error:
+        raise InputError(f"{option} {text} is not a list of numbers; separate them with commas.") from error
+
+
+def size(text: str) -> tuple[int, int]:
+    """Parse ``--size``.
+
+    >>> size("768x1536")
+    (768, 1536)
+    """
+    match = re.fullmatch(r"([0-9]{1,5})[xX]([0-9]{1,5})", text)
+    if not match or any(int(side) % 2 or not 32 <= int(side) <= 8192 for side in match.groups()):
+        raise InputError(f"--size {text} is not HEIGHTxWIDTH; give even sides from 32 to 8192, as in 768x1536.")
+    return int(match[1]), int(match[2])
+
+
+def need_lab(job: str) -> None:
+    if not all(map(find_spec, ("torch", "accelerate", "fvcore", "onnxscript", "pydantic", "tensorboard"))):
+        raise BurstfuseError(f"{job} needs the lab extra; in the project's folder, run: pip install '.[lab]'")
+
+
+def load_model(source: str) -> "Network":
+    from burstfuse.restore.network import load_onnx, shipped_network
+
+    if source == "default":
+        return shipped_network()
+    if source.lower().endswith(".onnx"):
+        return load_onnx(Path(source), source)
+    need_lab(f"--model {source}")
+    from burstfuse.lab.weights import runnable
+
+    return runnable(source)

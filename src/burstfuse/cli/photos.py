@@ -1,0 +1,124 @@
+"""The photographer's commands."""
+
+import json
+import math
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from burstfuse.cli import options
+from burstfuse.cli.console import muted_decoders, show, show_table, tell
+from burstfuse.cli.options import numbers
+
+if TYPE_CHECKING:
+    from burstfuse.burst import Burst
+
+commands = typer.Typer()
+
+
+class DngKind(StrEnum):
+    linear = "linear"
+
+
+@commands.command()
+def merge(
+    inputs: options.Inputs,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .dng, .exr, .tif, .jpg or .png file.")],
+    reference: options.Reference = None,
+    fast: Annotated[bool, typer.Option("--fast", help="Skip the network: quicker, and somewhat noisier.")] = False,
+    model: options.Model = "default",
+    dng: Annotated[DngKind, typer.Option(help="The kind of DNG.")] = DngKind.linear,
+    force: options.Force = False,
+    cfa: options.Cfa = None,
+    black: options.Black = None,
+    white: options.White = None,
+    exposures: options.Exposures = None,
+    wb: options.WhiteBalance = None,
+) -> None:
+    """Merge a burst into one image."""
+    from burstfuse.read.paths import expand_inputs
+    from burstfuse.write.target import check_target
+
+    paths = expand_inputs(inputs)
+    kind = check_target(output, paths, force=force)
+    burst = _read(paths, cfa, black, white, exposures, wb)
+
+    from burstfuse.pipeline import fuse
+
+    image = fuse(burst, reference=reference, fast=fast, model=None if fast else options.load_model(model))
+    image.save(output, force=force)
+    for note in image.analysis.notes:
+        tell(f"note: {note}")
+    used = image.analysis.sources()
+    show(f"Wrote {output} from {len(used)} of {len(burst.frames)} frames; the reference is {used[0].frame.name}.")
+    if kind == "dng" and (stops := math.log2(image.headroom)) > 0.3:
+        show(f"In darktable or RawTherapee, add {stops:.1f} EV: they ignore the tag that says so.")
+
+
+@commands.command()
+def inspect(
+    inputs: options.Inputs,
+    as_json: options.Json = False,
+    reference: options.Reference = None,
+    cfa: options.Cfa = None,
+    black: options.Black = None,
+    white: options.White = None,
+    exposures: options.Exposures = None,
+    wb: options.WhiteBalance = None,
+) -> None:
+    """Show what is read, estimated and chosen for each frame."""
+    burst = _read(inputs, cfa, black, white, exposures, wb)
+
+    from burstfuse.analysis import analyse
+    from burstfuse.summary import COLUMNS, describe, headline, table_rows
+
+    facts = describe(analyse(burst, reference=reference))
+    if as_json:
+        print(json.dumps(facts, indent=2))
+        return
+    for line in headline(facts):
+        show(line)
+    show_table(COLUMNS, table_rows(facts))
+    for note in facts["notes"]:
+        tell(f"note: {note}")
+
+
+@commands.command()
+def demo(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")] = Path("burstfuse-demo"),
+    force: options.Force = False,
+) -> None:
+    """Simulate a burst, merge it, and draw the before and after."""
+    from burstfuse.demo import run_demo
+
+    picture = run_demo(output, force=force)
+    show(f"Wrote {picture}. The burst is in {output / 'frames'}, and its merge in {output / 'merged.dng'}.")
+
+
+def _read(
+    inputs: list[Path], cfa: str | None, black: str | None, white: str | None, exposures: str | None, wb: str | None
+) -> "Burst":
+    from concurrent.futures import ThreadPoolExecutor
+
+    from burstfuse.read import read_burst
+
+    # Loading the compiler takes as long as decoding, and decoding leaves the interpreter free.
+    with ThreadPoolExecutor(1) as pool, muted_decoders():
+        pool.submit(_load_kernels)
+        return read_burst(
+            inputs,
+            cfa=cfa,
+            black=numbers("--black", black),
+            white=numbers("--white", white),
+            exposures=numbers("--exposures", exposures),
+            wb=numbers("--wb", wb),
+        )
+
+
+def _load_kernels() -> None:
+    import burstfuse.pipeline  # noqa: F401
+    from burstfuse.jit import start_compiler
+
+    start_compiler()

@@ -1,0 +1,79 @@
+"""Parameters and FLOPs, counted as the challenge counts them, and what that count leaves out."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from fvcore.nn import FlopCountAnalysis
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from burstfuse.lab.networks import network_spec
+from burstfuse.restore.features import CHANNELS
+
+SHAPE = (768, 1536)
+LIMITS = {"2025": (30e6, 4e12), "2026": (5e6, 100e9)}
+_FRAMES = 9
+# Arithmetic operations per pixel, rounded up from a reading of the kernels' inner loops.
+_ALIGN_PER_FRAME, _MERGE_PER_FRAME, _FEATURES_AND_LOOK = 100, 200, 600
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Budget:
+    """One network's cost for one scene.
+
+    Attributes:
+        flops: fvcore's multiply-adds, the official figure.
+        within: Whether the official figures meet each year's limits.
+        uncounted_in_network: An estimate of elementwise work, reductions and FFTs, which fvcore counts as nothing.
+        uncounted_before_network: An estimate of our own alignment, merge and features, for a network that needs them.
+    """
+
+    name: str
+    parameters: int
+    flops: int
+    within: dict[str, bool]
+    uncounted_in_network: int
+    uncounted_before_network: int
+
+
+def measure_budget(name: str) -> Budget:
+    spec, (height, width) = network_spec(name), SHAPE
+    merges = spec.reads == "merge"
+    # Meta tensors have shapes and no data, so nothing is computed.
+    with torch.device("meta"), torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        network = spec.build().eval()
+        example = torch.empty((1, CHANNELS, height // 2, width // 2) if merges else (1, _FRAMES, height, width))
+        analysis = FlopCountAnalysis(network, example).unsupported_ops_warnings(False).uncalled_modules_warnings(False)
+        flops = int(analysis.total())
+        with _Uncounted() as uncounted:
+            network(example)
+    parameters = sum(weight.numel() for weight in network.parameters())
+    per_pixel = (_FRAMES - 1) * _ALIGN_PER_FRAME + _FRAMES * _MERGE_PER_FRAME + _FEATURES_AND_LOOK
+    return Budget(
+        name=name,
+        parameters=parameters,
+        flops=flops,
+        within={year: parameters <= most[0] and flops <= most[1] for year, most in LIMITS.items()},
+        uncounted_in_network=uncounted.operations,
+        uncounted_before_network=per_pixel * height * width if merges else 0,
+    )
+
+
+class _Uncounted(TorchDispatchMode):
+    """Counts one operation per element of pointwise work and reductions, and N log2 N for an FFT."""
+
+    operations = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        name = func.overloadpacket.__name__
+        if name.startswith("_fft"):
+            signal = max(args[0], result, key=torch.numel)
+            self.operations += int(signal.numel() * math.log2(math.prod(signal.shape[axis] for axis in args[1])))
+        elif torch.Tag.pointwise in func.tags and name != "clone":
+            self.operations += result.numel()
+        elif torch.Tag.reduction in func.tags or any(word in name for word in ("softmax", "cumsum", "pool2d")):
+            self.operations += args[0].numel()
+        return result

@@ -1,0 +1,83 @@
+"""Training examples, made from bursts by the product's own calibration, alignment and merge."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from burstfuse.analysis import analyse
+from burstfuse.arrays import Array, Floats
+from burstfuse.burst import Burst
+from burstfuse.challenge.layout import stack_mosaics
+from burstfuse.merge.tile import merge_tile
+from burstfuse.restore import classic
+from burstfuse.restore.features import encode
+from burstfuse.restore.roots import PAD_PX, balancing_gains
+from burstfuse.tiles import Box
+
+# The loss compares log(1 + MU * value / peak), as is usual for HDR images.
+MU = 5000
+# The planes of a merged example's answer that have a value per pixel.
+ANSWER_PIXEL_PLANES = 6
+
+
+class Example(NamedTuple):
+    """One burst, ready to be cropped. `inputs` and `answer` are float16, (rows, columns, channels)."""
+
+    inputs: Array
+    answer: Array
+    constants: Floats
+
+
+def mosaic_example(burst: Burst, display_rgb: Array) -> Example:
+    """Return the nine mosaics and the (3, H, W) picture that a challenge network maps them to."""
+    mosaics = stack_mosaics(burst).transpose(1, 2, 0)
+    return Example(
+        mosaics.astype(np.float16), display_rgb.transpose(1, 2, 0).astype(np.float16), np.ones(1, np.float32)
+    )
+
+
+def merged_example(burst: Burst, truth_rgb: Floats) -> Example:
+    """Merge a burst whose clean (3, H, W) camera RGB is known.
+
+    The inputs are the features, per cell. The answer holds the demosaicked roots (12 channels), the ideal correction
+    (12), the scale and the knee's root, with the scene's peak as the unit of radiance. The constants are the matrix
+    from balanced camera RGB to linear sRGB (9) and the error that classic restoration makes.
+    """
+    height, width = (side - side % 2 for side in burst.frames[0].shape)
+    analysis = analyse(burst)
+    sources = analysis.sources()
+    tile = merge_tile(sources, Box(0, 0, height, width))
+    gains = balancing_gains(analysis.mean_rgb)
+    features = encode(tile, gains)
+    pixels, cells = (np.s_[..., edge:-edge, edge:-edge] for edge in (PAD_PX, PAD_PX // 2))
+    base, knee, scale = features.base[pixels], features.roots.knee_root[pixels], features.scale[cells]
+
+    # What no frame could record is left to the highlight repair.
+    shortest = max(sources, key=lambda source: source.ceiling)
+    truth = (
+        np.clip(truth_rgb[:, :height, :width], 0, (shortest.sensor.clip / shortest.exposure)[:, None, None])
+        * gains[:, None, None]
+    )
+    correction = _unshuffle(truth / (np.sqrt(truth + knee**2) + knee) - base) / scale
+    peak = max(float(np.percentile(truth[:, ::3, ::3], 99.8)), 1e-6)
+    units = np.concatenate([_unshuffle(base), scale[None], cv2.resize(knee, scale.shape[::-1])[None]]) / peak**0.5
+    answer = np.concatenate([units[:12], np.clip(correction, -1e3, 1e3), units[12:]])
+
+    to_srgb = sources[0].frame.camera.colour.camera_to_srgb / gains
+    restored = classic.restore(tile, gains) * gains[:, None, None]
+    shown = [
+        np.log1p(MU * np.maximum(np.tensordot(to_srgb / peak, rgb[:, 1::3, 1::3], 1), 0)) for rgb in (truth, restored)
+    ]
+    error = np.sqrt(np.mean((shown[0] - shown[1]) ** 2)) / np.log1p(MU)
+    inputs, answer = (array.transpose(1, 2, 0).astype(np.float16) for array in (features.channels[cells], answer))
+    return Example(inputs, answer, np.array([*to_srgb.ravel(), error], np.float32))
+
+
+def _unshuffle(planes: Floats) -> Floats:
+    count, height, width = planes.shape
+    return (
+        planes.reshape(count, height // 2, 2, width // 2, 2)
+        .transpose(0, 2, 4, 1, 3)
+        .reshape(-1, height // 2, width // 2)
+    )

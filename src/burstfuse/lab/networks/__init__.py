@@ -1,0 +1,47 @@
+"""The table of networks. Listing them imports none."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from burstfuse.errors import InputError
+from burstfuse.restore.network import Reads
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NetworkSpec:
+    """How to build a network, and what it reads.
+
+    Attributes:
+        builder: The class, as ``module.Class`` within this package.
+        reads: ``"mosaics"`` maps (B, 9, H, W) GRBG frames to (B, 3, H, W) display RGB. ``"merge"`` maps the features
+            of `burstfuse.restore.features` to a correction.
+    """
+
+    builder: str
+    reads: Reads = "mosaics"
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def build(self) -> "nn.Module":
+        module, name = self.builder.split(".")
+        return getattr(import_module(f"{__name__}.{module}"), name)(**self.options)
+
+
+NETWORKS = {
+    "default": NetworkSpec(builder="default.Restorer", reads="merge"),
+    "default-large": NetworkSpec(
+        builder="default.Restorer",
+        reads="merge",
+        options={"widths": (256, 320, 384, 384), "encoder": (6, 3, 2, 2), "decoder": (6, 3, 2)},
+    ),
+    "unet": NetworkSpec(builder="unet.UNet"),
+}
+
+
+def network_spec(name: str) -> NetworkSpec:
+    if name not in NETWORKS:
+        raise InputError(f"There is no network called {name!r}; choose one of {', '.join(NETWORKS)}.")
+    return NETWORKS[name]

@@ -1,0 +1,23 @@
+"""Restoration by a network: demosaicking, denoising, deblurring and ghost removal at once."""
+
+import numpy as np
+
+from burstfuse.arrays import Floats
+from burstfuse.merge.tile import MergedTile
+from burstfuse.restore.features import encode
+from burstfuse.restore.network import Network
+from burstfuse.restore.roots import from_roots
+
+MARGIN_PX = 32
+CELL_MULTIPLE = 8
+
+
+def restore(tile: MergedTile, gains: Floats, network: Network) -> Floats:
+    """Return a tile's (3, H, W) camera RGB."""
+    features = encode(tile, gains)
+    channels = features.channels
+    _, rows, columns = channels.shape
+    if rows % CELL_MULTIPLE or columns % CELL_MULTIPLE:
+        channels = np.pad(channels, ((0, 0), (0, -rows % CELL_MULTIPLE), (0, -columns % CELL_MULTIPLE)))
+    correction = np.ascontiguousarray(network.run(channels)[:, :rows, :columns])
+    return from_roots(features.corrected(correction), features.roots)

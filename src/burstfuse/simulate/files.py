@@ -1,0 +1,53 @@
+"""Simulated bursts as the files that a camera or the challenge would give."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from burstfuse.burst import Frame
+from burstfuse.challenge.layout import tiff_bytes
+from burstfuse.colour import encode_srgb
+from burstfuse.parallel import parallel_map
+from burstfuse.simulate.camera import Simulation
+from burstfuse.simulate.dataset import SimulatedSet
+from burstfuse.write.dng import frame_dng
+from burstfuse.write.target import make_folder, write_bytes
+
+
+def save_frames(frames: tuple[Frame, ...], folder: Path, *, force: bool = False) -> None:
+    """Write frame-0.dng, frame-1.dng and so on."""
+    make_folder(folder)
+    for index, frame in enumerate(frames):
+        write_bytes(folder / f"frame-{index}.dng", frame_dng(frame), force=force)
+
+
+def save_set(bursts: SimulatedSet, count: int, folder: Path, *, force: bool = False) -> None:
+    """Write the first `count` bursts: in the challenge's layout for ``ntire``, and else as folders of DNG files."""
+
+    def save(number: int) -> None:
+        simulation = bursts.burst(number)
+        if bursts.preset == "ntire":
+            files = _challenge_files(simulation, f"Scene-{number:03}")
+        else:
+            save_frames(simulation.burst.frames, folder / f"{number:03}", force=force)
+            files = _answers(simulation, f"{number:03}")
+        for name, data in files:
+            write_bytes(folder / name, data, force=force)
+
+    make_folder(folder, empty=not force)
+    parallel_map(save, range(count), "Simulating")
+
+
+def _challenge_files(simulation: Simulation, scene: str) -> Iterator[tuple[str, bytes]]:
+    for index, frame in enumerate(simulation.burst.frames):
+        yield f"{scene}-in-{index}.tif", tiff_bytes(frame.samples[0])
+    yield f"{scene}-gt.tif", tiff_bytes(encode_srgb(simulation.camera_rgb).transpose(1, 2, 0))
+
+
+def _answers(simulation: Simulation, name: str) -> Iterator[tuple[str, bytes]]:
+    burst = simulation.burst
+    to_srgb = burst.frames[0].camera.colour.camera_to_srgb
+    yield f"{name}-truth.tif", tiff_bytes(np.tensordot(simulation.camera_rgb, to_srgb, (0, 1)))
+    yield f"{name}.json", json.dumps({"reference": burst.reference, "exposures": simulation.exposures}).encode()
