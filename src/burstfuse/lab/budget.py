@@ -7,10 +7,12 @@ from typing import Any
 
 import torch
 from fvcore.nn import FlopCountAnalysis
+from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from burstfuse.lab.networks import network_spec
 from burstfuse.restore.features import CHANNELS
+from burstfuse.restore.network import Reads
 
 SHAPE = (768, 1536)
 LIMITS = {"2025": (30e6, 4e12), "2026": (5e6, 100e9)}
@@ -38,17 +40,26 @@ class Budget:
     uncounted_before_network: int
 
 
-def measure_budget(name: str) -> Budget:
-    spec, (height, width) = network_spec(name), SHAPE
-    merges = spec.reads == "merge"
-    # Meta tensors have shapes and no data, so nothing is computed.
-    with torch.device("meta"), torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        network = spec.build().eval()
-        example = torch.empty((1, CHANNELS, height // 2, width // 2) if merges else (1, _FRAMES, height, width))
+def count_operations(network: nn.Module, reads: Reads, shape: tuple[int, int]) -> tuple[int, int]:
+    """Run a scene of `shape`, and return fvcore's count and an estimate of what it misses."""
+    height, width = shape
+    example = torch.zeros((1, CHANNELS, height // 2, width // 2) if reads == "merge" else (1, _FRAMES, height, width))
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         analysis = FlopCountAnalysis(network, example).unsupported_ops_warnings(False).uncalled_modules_warnings(False)
-        flops = int(analysis.total())
         with _Uncounted() as uncounted:
             network(example)
+        return int(analysis.total()), uncounted.operations
+
+
+def measure_budget(name: str, shape: tuple[int, int] = SHAPE) -> Budget:
+    """Return the cost of a scene whose sides are multiples of 64.
+
+    On such sizes every count is a constant plus a multiple of the area, so two small runs give it exactly.
+    """
+    spec, (height, width) = network_spec(name), shape
+    merges, network = spec.reads == "merge", spec.build().eval()
+    one, two = (count_operations(network, spec.reads, (64, 64 * count)) for count in (1, 2))
+    flops, uncounted = (a + (b - a) * (height * width // 64**2 - 1) for a, b in zip(one, two, strict=True))
     parameters = sum(weight.numel() for weight in network.parameters())
     per_pixel = (_FRAMES - 1) * _ALIGN_PER_FRAME + _FRAMES * _MERGE_PER_FRAME + _FEATURES_AND_LOOK
     return Budget(
@@ -56,7 +67,7 @@ def measure_budget(name: str) -> Budget:
         parameters=parameters,
         flops=flops,
         within={year: parameters <= most[0] and flops <= most[1] for year, most in LIMITS.items()},
-        uncounted_in_network=uncounted.operations,
+        uncounted_in_network=uncounted,
         uncounted_before_network=per_pixel * height * width if merges else 0,
     )
 

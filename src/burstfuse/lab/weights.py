@@ -8,7 +8,7 @@ from torch import nn
 from burstfuse.arrays import Floats
 from burstfuse.errors import InputError
 from burstfuse.lab.checkpoint import load_checkpoint, load_weights
-from burstfuse.lab.networks import NETWORKS, network_spec
+from burstfuse.lab.networks import ALL, network_spec
 from burstfuse.restore.network import SHIPPED, Network
 
 
@@ -23,7 +23,7 @@ def runnable(source: str) -> Network:
         batch = torch.from_numpy(planes)[None].to(device, memory_format=torch.channels_last)
         return network(batch)[0].contiguous().cpu().numpy()
 
-    return Network(name=source, reads=NETWORKS[name].reads, run=run)
+    return Network(name=source, reads=ALL[name].reads, run=run)
 
 
 def trained_network(source: str) -> tuple[str, nn.Module]:
@@ -34,7 +34,7 @@ def trained_network(source: str) -> tuple[str, nn.Module]:
         # The ONNX file keeps PyTorch's names, so the wheel needs no second copy of the weights.
         stored = onnx.load(SHIPPED).graph.initializer
         name, weights = source, {entry.name: torch.tensor(onnx.numpy_helper.to_array(entry)) for entry in stored}
-    elif source in NETWORKS and not Path(source).exists():
+    elif source in ALL and not Path(source).exists():
         raise InputError(f"No trained weights are shipped for {source}; train it, and name its checkpoint.")
     else:
         header, groups = load_checkpoint(Path(source))

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from burstfuse.errors import InputError
 from burstfuse.restore.network import Reads
 
 if TYPE_CHECKING:
     from torch import nn
+
+Task = Literal["picture", "draft", "guided", "flow"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -19,10 +21,12 @@ class NetworkSpec:
         builder: The class, as ``module.Class`` within this package.
         reads: ``"mosaics"`` maps (B, 9, H, W) GRBG frames to (B, 3, H, W) display RGB. ``"merge"`` maps the features
             of `burstfuse.restore.features` to a correction.
+        tasks: What it can be trained on; see `BurstNetwork.forward`.
     """
 
     builder: str
     reads: Reads = "mosaics"
+    tasks: tuple[Task, ...] = ("picture",)
     options: dict[str, Any] = field(default_factory=dict)
 
     def build(self) -> "nn.Module":
@@ -32,16 +36,25 @@ class NetworkSpec:
 
 NETWORKS = {
     "default": NetworkSpec(builder="default.Restorer", reads="merge"),
+    "unet": NetworkSpec(builder="unet.UNet"),
+    "rasd": NetworkSpec(builder="rasd.Rasd", tasks=("picture", "draft", "flow")),
+    "deeptrans": NetworkSpec(builder="deeptrans.DeepTrans", tasks=("picture", "flow")),
+    "flowcnrdb": NetworkSpec(builder="flowcnrdb.FlowCnrdb", tasks=("picture", "flow")),
+    "sfhformer": NetworkSpec(builder="sfhformer.SfhFormer"),
+    "darkir-fusion": NetworkSpec(builder="darkir_fusion.DarkIrFusion", tasks=("picture", "guided")),
+    "xl": NetworkSpec(builder="xl.Xl"),
+}
+# With other sizes of those networks, which commands take by name but leave out of their lists.
+ALL = NETWORKS | {
     "default-large": NetworkSpec(
         builder="default.Restorer",
         reads="merge",
         options={"widths": (256, 320, 384, 384), "encoder": (6, 3, 2, 2), "decoder": (6, 3, 2)},
     ),
-    "unet": NetworkSpec(builder="unet.UNet"),
 }
 
 
 def network_spec(name: str) -> NetworkSpec:
-    if name not in NETWORKS:
-        raise InputError(f"There is no network called {name!r}; choose one of {', '.join(NETWORKS)}.")
-    return NETWORKS[name]
+    if name not in ALL:
+        raise InputError(f"There is no network called {name!r}; choose one of {', '.join(ALL)}.")
+    return ALL[name]
