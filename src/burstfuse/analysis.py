@@ -14,6 +14,7 @@ from burstfuse.calibrate.reference import rank_references
 from burstfuse.calibrate.sensor import Sensor, measure_sensors
 from burstfuse.calibrate.survey import Survey, rough_exposures, rough_ratio, survey_frame
 from burstfuse.errors import InputError
+from burstfuse.merge.residuals import refined_noise
 from burstfuse.merge.source import Source
 from burstfuse.parallel import parallel_map
 
@@ -87,7 +88,16 @@ def analyse(burst: Burst, *, reference: int | None = None) -> Analysis:
     if (other := _better_reference(analysis, ranking)) is not None:
         second = _analyse_against(other, surveys, rough)
         analysis = second if len(second.notes) <= len(analysis.notes) else analysis
-    return replace(analysis, notes=burst.notes + analysis.notes)
+    return replace(analysis, frames=_with_refined_noise(analysis), notes=burst.notes + analysis.notes)
+
+
+def _with_refined_noise(analysis: Analysis) -> tuple[FrameAnalysis, ...]:
+    sources = analysis.sources()
+    refined = {
+        sensor: replace(sensor, noise=refined_noise([source for source in sources if source.sensor is sensor]))
+        for sensor in {source.sensor for source in sources}
+    }
+    return tuple(replace(it, sensor=refined.get(it.sensor, it.sensor)) for it in analysis.frames)
 
 
 def _better_reference(analysis: Analysis, ranking: list[int]) -> int | None:

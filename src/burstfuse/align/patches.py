@@ -103,7 +103,10 @@ def _patch_sums(fixed: Floats, moving: Floats, flow: Floats, active: Array, shar
                 sum_y, sum_x, sum_d, sum_b = sum_y + gy, sum_x + gx, sum_d + d, sum_b + b
                 dd, bb, bd = dd + d * d, bb + b * b, bd + b * d
             # Means are taken out, so that a wrong exposure ratio or flicker does not look like motion.
-            out[0, i, j], out[2, i, j] = max(yy - sum_y * sum_y / count, np.float32(0)), max(xx - sum_x * sum_x / count, np.float32(0))
+            out[0, i, j], out[2, i, j] = (
+                max(yy - sum_y * sum_y / count, np.float32(0)),
+                max(xx - sum_x * sum_x / count, np.float32(0)),
+            )
             out[1, i, j] = yx - sum_y * sum_x / count
             out[3, i, j], out[4, i, j] = yd - sum_y * sum_d / count, xd - sum_x * sum_d / count
             dd, bb, bd = dd - sum_d * sum_d / count, bb - sum_b * sum_b / count, bd - sum_b * sum_d / count

@@ -15,7 +15,7 @@ from burstfuse.align.subjects import follow_subjects
 from burstfuse.arrays import Floats
 
 _LEAST_AGREEMENT = 0.3
-_STILL_PX = 0.05
+_STILL_PX, _STILL_RESIDUAL = 0.05, 1.5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -31,6 +31,9 @@ class Registration:
 def register(pair: Pair, shape: tuple[int, int]) -> Registration | None:
     """Return how the moving frame lies against the fixed one, or None where they do not show the same scene."""
     coarsest, finest = pair.levels[-1], pair.levels[0]
+    if still := _as_still(pair, shape):
+        flow = np.zeros((2, *finest.nodes), np.float32)
+        return Registration(motion=follow_subjects(pair, flow, still), blur_px2=relative_blur(finest, flow, still))
     camera = CameraMotion.from_rigid(shape, *search_rigid(coarsest))
     local = np.zeros((2, *coarsest.nodes), np.float32)
     agreements = []
@@ -52,6 +55,23 @@ def register(pair: Pair, shape: tuple[int, int]) -> Registration | None:
         return None
     flow = _without_invented_motion(camera, local, finest)
     return Registration(motion=follow_subjects(pair, flow, evidence), blur_px2=relative_blur(finest, flow, evidence))
+
+
+def _as_still(pair: Pair, shape: tuple[int, int]) -> Evidence | None:
+    """Return the finest level's evidence if no level speaks against a tripod.
+
+    A search would settle anywhere along stripes or on a blank wall, since every motion fits those.
+    """
+    at_rest = CameraMotion.from_rigid(shape, 0, 0, 0)
+    for level in reversed(pair.levels):
+        evidence = measure(level, at_rest.flow(level))
+        if (
+            np.minimum(evidence.residual, 4).mean() > _STILL_RESIDUAL
+            or at_rest.updated(at_rest, level, evidence.normal).is_significant
+            or np.hypot(*local_step(level, evidence.normal)).mean() > _STILL_PX * level.scale
+        ):
+            return None
+    return evidence
 
 
 def _agreement(evidence: Evidence) -> float | None:

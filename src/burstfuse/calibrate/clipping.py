@@ -14,6 +14,7 @@ _BINS_PER_UNIT = 2000
 _LOWEST, _HIGHEST = 0.25, 1.25  # The signals between which a plateau is believed.
 _PLATEAU_BINS = 16
 _STRAY_SAMPLES = 8
+_FIRST_BIN = int(_LOWEST * _BINS_PER_UNIT) - 5 * _PLATEAU_BINS
 
 
 def estimate_clipping(frames: Sequence[Frame]) -> Floats:
@@ -26,7 +27,7 @@ def estimate_clipping(frames: Sequence[Frame]) -> Floats:
     counts = np.zeros((3, int(_HIGHEST * _BINS_PER_UNIT) + 1), np.int64)
     colours = np.ascontiguousarray(tile_pattern(frame.cfa, frame.period, frame.shape[1]))
     black, scale = float(frame.black_dn.mean()), _BINS_PER_UNIT / frame.range_dn
-    _count_bright(frame.samples, colours, black, scale, int(_LOWEST * _BINS_PER_UNIT), counts)
+    _count_bright(frame.samples, colours, black, scale, _FIRST_BIN, counts)
     plateaus = [_plateau(row) for row in counts]
     # Float data may never have been clipped at all; then nothing below its peak is.
     unclipped = 1.0
@@ -42,7 +43,7 @@ def _plateau(counts: Array) -> float | None:
     top = len(counts) - 1 - int(np.argmax(from_top > _STRAY_SAMPLES + 1e-5 * from_top[-1]))
     start = top - _PLATEAU_BINS
     band, below = counts[start : top + 1], counts[start - 4 * _PLATEAU_BINS : start]
-    if top == len(counts) - 1 or band.sum() <= max(below.sum(), 2 * _STRAY_SAMPLES):
+    if not _LOWEST * _BINS_PER_UNIT <= top < len(counts) - 1 or band.sum() <= max(below.sum(), 2 * _STRAY_SAMPLES):
         return None
     centre = int(np.argmax(np.cumsum(band) >= band.sum() / 2))
     # A noisy plateau reaches as far below its centre as above it.

@@ -30,15 +30,17 @@ def patch_centres(reference: Frame) -> Array:
 
 
 def measure_patches(frame: Frame, sensor: Sensor, centres_yx: Array) -> Patches:
-    """Measure the blocks nearest to the given positions in this frame."""
+    """Measure the blocks next to the given positions in this frame."""
     period = frame.period
-    corners = np.rint((centres_yx - (_SIDE - 1) / 2) / period).astype(int) * period
+    # Rounded at random: if all blocks slipped the same way, a gradient across the scene would pass for exposure.
+    dither = np.random.default_rng(0).uniform(0.01, 0.99, centres_yx.shape)
+    corners = np.floor((centres_yx - (_SIDE - 1) / 2) / period + dither).astype(int) * period
     inside = np.clip(corners, 0, (np.array(frame.shape) - _SIDE) // period * period)
     blocks = block_signals(frame, inside, _SIDE)
     means = colour_means(frame, blocks)
     counts = np.bincount(frame.cfa.ravel()) * (_SIDE / period) ** 2
     noise = sensor.noise.variance(means)
-    # A block sits up to half a period from its place, which matters as much as the block has contrast.
+    # A block sits up to a period from its place, which matters as much as the block has contrast.
     contrast = np.maximum(colour_means(frame, blocks * blocks) - means**2 - noise, 0)
     usable = colour_means(frame, (blocks >= 0.97 * sensor.clip.min()).astype(np.float32)) == 0
     usable &= (corners == inside).all(1, keepdims=True) & (means + 2 * np.sqrt(noise) < 0.92 * sensor.clip.min())

@@ -13,6 +13,7 @@ _SIDE = 8
 _BLOCKS = 6000
 _FLATTEST = 0.12
 _TEXTURE_COST = 3.0
+_CONTRADICTION = 4.0
 _LEAST_READ_VARIANCE = 1e-11
 
 
@@ -58,6 +59,33 @@ def estimate_noise(frames: Sequence[Frame], clip: Floats, *, cut_at_black: bool)
         return NoiseModel(shot=0.0, read_variance=least)
     shot, read_variance = _fit_lower_envelope(*_flattest_by_level(level[usable], low[usable], high[usable]))
     return NoiseModel(shot=shot, read_variance=max(read_variance, least))
+
+
+def checked_against(model: NoiseModel, level: Array, contrast: Array, variance: Array) -> NoiseModel:
+    """Return `model`, corrected as far as blocks of the differences between frames contradict it."""
+    positive = variance > 0
+    level, contrast, variance = np.maximum(level[positive], 0), contrast[positive], variance[positive]
+    if len(level) < 64:
+        return model
+    rows = []
+    for members in np.array_split(np.argsort(level), min(len(level) // 32, 10)):
+        chosen = members[np.argsort(contrast[members] / model.variance(level[members]))[: len(members) // 3]]
+        at = level[chosen].mean()
+        ratio = np.median(variance[chosen] / model.variance(level[chosen]))
+        # Blur and misalignment leave about this share of the texture in a difference.
+        texture = np.median(contrast[chosen] / variance[chosen])
+        rows.append((at, ratio * model.variance(at), np.hypot(0.3 / len(chosen) ** 0.5 + 0.05, 0.004 * texture)))
+    levels, variances, doubts = np.array(rows, np.float64).T
+    # A difference is never cleaner than noise, so one below the model is believed however textured it is.
+    doubts = np.where(variances < model.variance(levels), np.minimum(doubts, 0.1), doubts)
+    if np.mean((np.log(variances / model.variance(levels)) / doubts) ** 2) < _CONTRADICTION:
+        return model
+    # Where no block is dark, the model still has a say in the read noise.
+    levels, variances = np.append(levels, 0), np.append(variances, model.read_variance)
+    weight = 1 / (np.append(doubts, 1) * variances)
+    terms = _least_squares(np.vander(levels, 3, increasing=True) * weight[:, None], variances * weight, textured=False)
+    least = min(model.read_variance, float(variances.min())) / 4
+    return NoiseModel(shot=float(terms[1]), read_variance=max(float(terms[0]), least))
 
 
 def _site_blocks(frame: Frame, most: int) -> Floats:
@@ -113,10 +141,10 @@ def _fit_lower_envelope(level: Array, variance: Array, uncertainty: Array) -> tu
     return shot, max(read_variance, min(shot**2 / 4, float(variance.min())))
 
 
-def _least_squares(design: Array, target: Array) -> Array:
+def _least_squares(design: Array, target: Array, *, textured: bool = True) -> Array:
     """Return the best non-negative terms. The texture term has to earn its place, because it blurs the other two."""
     best, best_cost = np.zeros(3), np.inf
-    for used in ([0], [1], [0, 1], [0, 1, 2]):
+    for used in ([0], [1], [0, 1], [0, 1, 2])[: 3 + textured]:
         terms = np.zeros(3)
         terms[used] = np.linalg.lstsq(design[:, used], target)[0]
         cost = np.sum((design @ terms - target) ** 2) + _TEXTURE_COST * (2 in used)

@@ -100,3 +100,33 @@ def export(
     data, difference = export_onnx(*trained_network(model), options.size(size))
     write_bytes(output, data, force=force)
     show(f"Wrote {output} ({len(data) / 1e6:.1f} MB). It differs from PyTorch by at most {difference:.1e}.")
+
+
+@commands.command()
+def bench(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write. A comparison there resumes.")],
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Default: all networks.")] = None,
+    minutes: Annotated[float, typer.Option(help="Each network's training time.")] = 5,
+    data: Folder = None,
+    scenes: Scenes = None,
+    size: Annotated[str, typer.Option(metavar="HxW", help="The scene size for latency and memory.")] = "768x1536",
+) -> None:
+    """Train networks for equal time on the same data, and compare them."""
+    options.need_lab("The comparison")
+    from burstfuse.lab.bench import run_bench
+    from burstfuse.lab.networks import NETWORKS
+
+    chosen, shape = list(dict.fromkeys(names or NETWORKS)), options.size(size)
+    entries, folder = run_bench(chosen, output, minutes=minutes, shape=shape, data=data, scenes=scenes or [])
+
+    from burstfuse.lab.bench_report import COLUMNS, table_rows, write_report
+
+    caption = (
+        f"Measured after {minutes:g} min of training each, on {'the given' if data else 'simulated'} scenes. "
+        f"Latency and memory are for {size} on {' and '.join(dict.fromkeys(it.device for it in entries))}. "
+        "Short training favours small networks."
+    )
+    write_report(entries, folder, output, caption)
+    show_table(COLUMNS, table_rows(entries))
+    show(caption)
+    show(f"Wrote table.md, plot.png and crops.png to {output}.")

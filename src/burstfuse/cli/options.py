@@ -58,7 +58,9 @@ def size(text: str) -> tuple[int, int]:
 
 
 def need_lab(job: str) -> None:
-    if not all(map(find_spec, ("torch", "accelerate", "fvcore", "onnxscript", "pydantic", "tensorboard"))):
+    if not all(
+        map(find_spec, ("torch", "accelerate", "fvcore", "matplotlib", "onnxscript", "pydantic", "tensorboard"))
+    ):
         raise BurstfuseError(f"{job} needs the lab extra; in the project's folder, run: pip install '.[lab]'")
 
 

@@ -1,5 +1,6 @@
 """Random crops of prepared examples, flipped and transposed without breaking their layout."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from burstfuse.arrays import Array
 from burstfuse.lab.examples import ANSWER_PIXEL_PLANES, Example
+from burstfuse.lab.recipe import Augmentation
 from burstfuse.restore.features import PIXEL_PLANES
 from burstfuse.restore.network import Reads
 from burstfuse.symmetry import TURNS, Turn
@@ -26,23 +28,44 @@ def whole(store: Example, index: int, device: torch.device) -> Batch:
 
 
 def random_batch(
-    store: Example, reads: Reads, indices: Array, crop: int, rng: np.random.Generator, device: torch.device
+    store: Example,
+    reads: Reads,
+    indices: Array,
+    crop: tuple[int, int],
+    augment: Collection[Augmentation],
+    rng: np.random.Generator,
+    device: torch.device,
 ) -> Batch:
-    """Return one random crop, `crop` pixels a side, of each of the examples at `indices`."""
-    cut = crop_cells if reads == "merge" else crop_mosaics
-    examples = (Example(*(part[index] for part in store)) for index in indices)
-    return _stack([cut(example, crop, TURNS[rng.integers(8)], rng) for example in examples], device)
+    """Return one random crop, of `crop` pixels, of each of the examples at `indices`."""
+    cut, pixels = (crop_cells, 2) if reads == "merge" else (crop_mosaics, 1)
+    may_transpose = "transpose" in augment and max(crop) <= pixels * min(store.inputs.shape[1:3])
+    turns = [it for it in TURNS if ("flip" in augment or not any(it[:2])) and (may_transpose or not it.transpose)]
+    crops = []
+    for index in indices:
+        turn = turns[rng.integers(len(turns))]
+        crops.append(cut(Example(*(part[index] for part in store)), crop[:: 1 - 2 * turn.transpose], turn, rng))
+    batch = _stack(crops, device)
+    if "mixup" in augment and rng.random() < 0.5:
+        partners, share = rng.permutation(len(indices)).tolist(), rng.beta(1.2, 1.2)
+        return Batch(*(part.lerp(part[partners], share) for part in batch))
+    return batch
 
 
-def crop_mosaics(example: Example, crop: int, turn: Turn, rng: np.random.Generator) -> Example:
-    top, left = 2 * rng.integers(np.subtract(example.inputs.shape[:2], crop) // 2) + turn.grbg_offset
-    inputs, answer = (turn.apply(part[top : top + crop, left : left + crop]) for part in example[:2])
-    return Example(inputs, answer, example.constants)
+def crop_mosaics(example: Example, crop: tuple[int, ...], turn: Turn, rng: np.random.Generator) -> Example:
+    """Cut `crop` and turn it, starting on whichever row and column keep it GRBG."""
+    room = np.subtract(example.inputs.shape[:2], crop)
+    top, left = 2 * rng.integers(np.maximum(room // 2, 1)) + turn.grbg_offset
+    parts = [part[top : top + crop[0], left : left + crop[1]] for part in example[:2]]
+    if parts[0].shape[:2] != crop:  # A whole frame lacks that last row or column; a mirrored one has its colours.
+        missing = np.subtract(crop, parts[0].shape[:2])
+        parts = [np.pad(part, ((0, missing[0]), (0, missing[1]), (0, 0)), "reflect") for part in parts]
+    return Example(turn.apply(parts[0]), turn.apply(parts[1]), example.constants)
 
 
-def crop_cells(example: Example, crop: int, turn: Turn, rng: np.random.Generator) -> Example:
-    top, left = rng.integers(np.subtract(example.inputs.shape[:2], crop // 2 - 1))
-    window = np.s_[top : top + crop // 2, left : left + crop // 2]
+def crop_cells(example: Example, crop: tuple[int, ...], turn: Turn, rng: np.random.Generator) -> Example:
+    rows, columns = crop[0] // 2, crop[1] // 2
+    top, left = rng.integers(np.subtract(example.inputs.shape[:2], (rows - 1, columns - 1)))
+    window = np.s_[top : top + rows, left : left + columns]
     inputs = turn.apply_to_cells(example.inputs[window], PIXEL_PLANES)
     return Example(inputs, turn.apply_to_cells(example.answer[window], ANSWER_PIXEL_PLANES), example.constants)
 

@@ -54,12 +54,17 @@ def count_operations(network: nn.Module, reads: Reads, shape: tuple[int, int]) -
 def measure_budget(name: str, shape: tuple[int, int] = SHAPE) -> Budget:
     """Return the cost of a scene whose sides are multiples of 64.
 
-    On such sizes every count is a constant plus a multiple of the area, so two small runs give it exactly.
+    On such sizes every count is a + b * height + c * area, so three small runs give it exactly. The term in the
+    height is the extra column of a real FFT.
     """
     spec, (height, width) = network_spec(name), shape
     merges, network = spec.reads == "merge", spec.build().eval()
-    one, two = (count_operations(network, spec.reads, (64, 64 * count)) for count in (1, 2))
-    flops, uncounted = (a + (b - a) * (height * width // 64**2 - 1) for a, b in zip(one, two, strict=True))
+    runs = (count_operations(network, spec.reads, size) for size in ((64, 64), (128, 64), (64, 128)))
+    rows, columns = height // 64, width // 64
+    flops, uncounted = (
+        one + (rows - 1) * (tall - one) + rows * (columns - 1) * (wide - one)
+        for one, tall, wide in zip(*runs, strict=True)
+    )
     parameters = sum(weight.numel() for weight in network.parameters())
     per_pixel = (_FRAMES - 1) * _ALIGN_PER_FRAME + _FRAMES * _MERGE_PER_FRAME + _FEATURES_AND_LOOK
     return Budget(

@@ -9,6 +9,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from burstfuse.errors import InputError
+from burstfuse.lab.networks import Task
 from burstfuse.restore.network import FEATURES_VERSION
 from burstfuse.write.target import atomically
 
@@ -23,6 +24,7 @@ class Header(BaseModel):
 
     Attributes:
         seconds: Training time so far, without preparing the examples.
+        task, crop: Those of the latest step. Local statistics take their windows from the crop.
         scaler: The state of the loss scaler under fp16.
     """
 
@@ -32,6 +34,10 @@ class Header(BaseModel):
     recipe: dict[str, Any]
     step: int = 0
     seconds: float = 0.0
+    stage: int = 0
+    stage_step: int = 0
+    task: Task = "picture"
+    crop: tuple[int, int] | None = None
     scaler: dict[str, float] = {}
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from burstfuse.align.motion import sample_nodes
 from burstfuse.analysis import analyse
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Burst
@@ -13,10 +14,11 @@ from burstfuse.merge.tile import merge_tile
 from burstfuse.restore import classic
 from burstfuse.restore.features import encode
 from burstfuse.restore.roots import PAD_PX, balancing_gains
+from burstfuse.simulate import Simulation
 from burstfuse.tiles import Box
 
-# The loss compares log(1 + MU * value / peak), as is usual for HDR images.
-MU = 5000
+# Pictures are compared as log(1 + mu * value / peak): with the usual mu of HDR work, or one near a display's curve.
+HDR_MU, DISPLAY_MU = 5000.0, 50.0
 # The planes of a merged example's answer that have a value per pixel.
 ANSWER_PIXEL_PLANES = 6
 
@@ -29,20 +31,30 @@ class Example(NamedTuple):
     constants: Floats
 
 
-def mosaic_example(burst: Burst, display_rgb: Array) -> Example:
-    """Return the nine mosaics and the (3, H, W) picture that a challenge network maps them to."""
-    mosaics = stack_mosaics(burst).transpose(1, 2, 0)
-    return Example(
-        mosaics.astype(np.float16), display_rgb.transpose(1, 2, 0).astype(np.float16), np.ones(1, np.float32)
-    )
+def mosaic_example(burst: Burst, answer: Array) -> Example:
+    """Return the nine mosaics and the (C, H, W) planes that a challenge network maps them to."""
+    inputs, answer = (planes.transpose(1, 2, 0).astype(np.float16) for planes in (stack_mosaics(burst), answer))
+    return Example(inputs, answer, np.empty(0, np.float32))
 
 
-def merged_example(burst: Burst, truth_rgb: Floats) -> Example:
+def flow_example(simulation: Simulation) -> Example:
+    """Return the mosaics, and as the answer the x and y from frame 0 to each other frame."""
+    planes = []
+    for offset in simulation.offsets_yx_px[1:]:
+        # The simulator knows the way back, from each frame to the reference.
+        flow, pixels = -offset, np.indices(offset.shape[1:], np.float32)
+        for _ in range(2):
+            flow = -np.stack([sample_nodes(plane, *(pixels + flow)) for plane in offset])
+        planes.append(flow[::-1])
+    return mosaic_example(simulation.burst, np.concatenate(planes))
+
+
+def merged_example(burst: Burst, truth_rgb: Floats, mu: float) -> Example:
     """Merge a burst whose clean (3, H, W) camera RGB is known.
 
     The inputs are the features, per cell. The answer holds the demosaicked roots (12 channels), the ideal correction
     (12), the scale and the knee's root, with the scene's peak as the unit of radiance. The constants are the matrix
-    from balanced camera RGB to linear sRGB (9) and the error that classic restoration makes.
+    from balanced camera RGB to linear sRGB (9), mu, and the error that classic restoration makes.
     """
     height, width = (side - side % 2 for side in burst.frames[0].shape)
     analysis = analyse(burst)
@@ -67,11 +79,11 @@ def merged_example(burst: Burst, truth_rgb: Floats) -> Example:
     to_srgb = sources[0].frame.camera.colour.camera_to_srgb / gains
     restored = classic.restore(tile, gains) * gains[:, None, None]
     shown = [
-        np.log1p(MU * np.maximum(np.tensordot(to_srgb / peak, rgb[:, 1::3, 1::3], 1), 0)) for rgb in (truth, restored)
+        np.log1p(mu * np.maximum(np.tensordot(to_srgb / peak, rgb[:, 1::3, 1::3], 1), 0)) for rgb in (truth, restored)
     ]
-    error = np.sqrt(np.mean((shown[0] - shown[1]) ** 2)) / np.log1p(MU)
+    error = np.sqrt(np.mean((shown[0] - shown[1]) ** 2)) / np.log1p(mu)
     inputs, answer = (array.transpose(1, 2, 0).astype(np.float16) for array in (features.channels[cells], answer))
-    return Example(inputs, answer, np.array([*to_srgb.ravel(), error], np.float32))
+    return Example(inputs, answer, np.array([*to_srgb.ravel(), mu, error], np.float32))
 
 
 def _unshuffle(planes: Floats) -> Floats:

@@ -16,10 +16,14 @@ def build_optimiser(network: nn.Module, settings: Optimiser) -> torch.optim.Opti
     )
 
 
-def learning_rate(settings: Optimiser, step: int, progress: float) -> float:
-    """Return the rate for a step, counted from 0, when `progress` (0 to 1) of the run has passed."""
-    left = 1 - progress if settings.decay == "linear" else (1 + math.cos(math.pi * progress)) / 2
-    rate = settings.final_learning_rate + (settings.learning_rate - settings.final_learning_rate) * left
+def learning_rate(settings: Optimiser, peak: float, step: int, progress: float) -> float:
+    """Return the rate for a stage's step, counted from 0, when `progress` (0 to 1) of the stage has passed."""
+    final = settings.final_learning_rate
+    if settings.decay == "steps":
+        rate = max(peak * settings.decay_factor ** (step // settings.decay_steps), final)
+    else:
+        left = 1 - progress if settings.decay == "linear" else (1 + math.cos(math.pi * progress)) / 2
+        rate = final + (peak - final) * left
     return rate * min(1, (step + 1) / (settings.warmup_steps + 1))
 
 

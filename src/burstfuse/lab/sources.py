@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -11,37 +12,50 @@ from burstfuse.challenge.layout import Scene, find_pairs, read_truth
 from burstfuse.challenge.look import Look
 from burstfuse.colour import encode_srgb
 from burstfuse.errors import InputError
-from burstfuse.lab.examples import Example, merged_example, mosaic_example
+from burstfuse.lab.examples import DISPLAY_MU, HDR_MU, Example, flow_example, merged_example, mosaic_example
 from burstfuse.lab.networks import network_spec
 from burstfuse.lab.recipe import Data, Recipe
 from burstfuse.lab.store import open_store, prepare
 from burstfuse.restore.network import FEATURES_VERSION, Reads
 from burstfuse.simulate.dataset import SimulatedSet, find_scenes
 
+Kind = Reads | Literal["flow"]
 
-def prepare_examples(recipe: Recipe, folder: Path) -> Example:
-    """Return the recipe's examples from `folder`, making them first if need be."""
+
+def prepare_examples(recipe: Recipe, folder: Path) -> dict[Kind, Example]:
+    """Return the examples that the recipe needs from within a run's `folder`, making them first if need be."""
     data, reads = recipe.data, network_spec(recipe.network).reads
-    key = f"{reads} {FEATURES_VERSION} {data.model_dump_json()}"
-    prepare(folder, key, _count(data), lambda: _source(data, reads))
-    store = open_store(folder)
-    # A mosaic's crop may have to start one pixel in.
-    side = 2 * min(store.inputs.shape[1:3]) if reads == "merge" else min(store.inputs.shape[1:3]) - 2
-    if recipe.crop > side:
-        raise InputError(f"The recipe's crop of {recipe.crop} does not fit its scenes; use at most {side // 16 * 16}.")
-    return store
+    stores: dict[Kind, Example] = {reads: _prepared(data, reads, folder / "examples")}
+    for stage in recipe.planned_stages:
+        kind: Kind = "flow" if stage.task == "flow" else reads
+        if kind not in stores:  # Only the simulator knows the motion.
+            stores[kind] = _prepared(data.model_copy(update={"folder": None}), kind, folder / "flow-examples")
+        crop = stage.crop or recipe.crop
+        height, width = (side * (2 if kind == "merge" else 1) for side in stores[kind].inputs.shape[1:3])
+        if crop[0] > height or crop[1] > width:
+            raise InputError(
+                f"The recipe's crop of {crop[0]}x{crop[1]} does not fit scenes of {height}x{width}; "
+                "lower it, or use larger scenes."
+            )
+    return stores
+
+
+def _prepared(data: Data, kind: Kind, folder: Path) -> Example:
+    key = f"{kind} {FEATURES_VERSION} {data.model_dump_json()}"
+    prepare(folder, key, _count(data), lambda: _source(data, kind))
+    return open_store(folder)
 
 
 @dataclass(frozen=True)
 class _Simulated:
     data: Data
-    reads: Reads
+    kind: Kind
     scenes: tuple[Path, ...]
 
     def __call__(self, number: int) -> Example:
         data = self.data
         # Spreads the two presets evenly over the numbers.
-        ntire = self.reads == "mosaics" or int((number + 1) * data.ntire) > int(number * data.ntire)
+        ntire = self.kind != "merge" or int((number + 1) * data.ntire) > int(number * data.ntire)
         simulation = SimulatedSet(
             preset="ntire" if ntire else "wide",
             shape=(data.size, data.size),
@@ -49,9 +63,11 @@ class _Simulated:
             scenes=self.scenes,
             procedural=data.procedural,
         ).burst(number)
-        if self.reads == "mosaics":
+        if self.kind == "flow":
+            return flow_example(simulation)
+        if self.kind == "mosaics":
             return mosaic_example(simulation.burst, encode_srgb(simulation.camera_rgb))
-        return merged_example(simulation.burst, simulation.camera_rgb)
+        return merged_example(simulation.burst, simulation.camera_rgb, DISPLAY_MU if ntire else HDR_MU)
 
 
 @dataclass(frozen=True)
@@ -65,7 +81,7 @@ class _Official:
         truth = read_truth(scene, burst)
         if self.look is None:
             return mosaic_example(burst, truth.transpose(2, 0, 1))
-        return merged_example(burst, np.ascontiguousarray(self.look.invert(truth).transpose(2, 0, 1)))
+        return merged_example(burst, np.ascontiguousarray(self.look.invert(truth).transpose(2, 0, 1)), DISPLAY_MU)
 
 
 def _count(data: Data) -> int:
@@ -80,9 +96,9 @@ def _count(data: Data) -> int:
     return count
 
 
-def _source(data: Data, reads: Reads) -> Callable[[int], Example]:
+def _source(data: Data, kind: Kind) -> Callable[[int], Example]:
     if data.folder is None:
-        return _Simulated(data, reads, find_scenes(data.scenes))
+        return _Simulated(data, kind, find_scenes(data.scenes))
     scenes = find_pairs(data.folder)
     # A network that reads the merge restores linear light, so the ground truth's look is undone for it.
-    return _Official(scenes, fit_look(scenes)[0] if reads == "merge" else None)
+    return _Official(scenes, fit_look(scenes[data.validation :])[0] if kind == "merge" else None)

@@ -9,6 +9,7 @@ from burstfuse.arrays import Floats
 from burstfuse.errors import InputError
 from burstfuse.lab.checkpoint import load_checkpoint, load_weights
 from burstfuse.lab.networks import ALL, network_spec
+from burstfuse.lab.networks.blocks.local import set_training_crop
 from burstfuse.restore.network import SHIPPED, Network
 
 
@@ -26,19 +27,30 @@ def runnable(source: str) -> Network:
     return Network(name=source, reads=ALL[name].reads, run=run)
 
 
-def trained_network(source: str) -> tuple[str, nn.Module]:
-    """Return the name and the network, ready to run, of ``"default"``, a checkpoint or a run's folder."""
+def trained_network(source: str, *, finished: bool = True) -> tuple[str, nn.Module]:
+    """Return the name and the network, ready to run, of ``"default"``, a checkpoint or a run's folder.
+
+    Args:
+        finished: Refuse a checkpoint whose picture head has not been trained yet.
+    """
+    crop = None
     if source == "default":
         import onnx
 
         # The ONNX file keeps PyTorch's names, so the wheel needs no second copy of the weights.
         stored = onnx.load(SHIPPED).graph.initializer
         name, weights = source, {entry.name: torch.tensor(onnx.numpy_helper.to_array(entry)) for entry in stored}
-    elif source in ALL and not Path(source).exists():
+    elif Path(source).exists():
+        header, groups = load_checkpoint(Path(source))
+        name, weights, crop = header.network, groups["ema"], header.crop
+        if finished and header.task in ("flow", "draft"):
+            raise InputError(f"{source} is still in its {header.task} stage and cannot make pictures; train it on.")
+    elif source in ALL:
         raise InputError(f"No trained weights are shipped for {source}; train it, and name its checkpoint.")
     else:
-        header, groups = load_checkpoint(Path(source))
-        name, weights = header.network, groups["ema"]
+        raise InputError(f"{source} is neither a network nor a file; name default or a checkpoint.")
     network = network_spec(name).build()
     load_weights(network, weights, source)
+    if crop:
+        set_training_crop(network, crop)
     return name, network.eval().requires_grad_(False)

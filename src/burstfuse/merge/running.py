@@ -15,9 +15,9 @@ def start(shape: tuple[int, int]) -> Floats:
     return np.zeros((LIFT + 3, *shape), np.float32)
 
 
-def join(state: Floats, source: Source, cells: Floats, lift: Floats, weight: Floats, blur_px2: float) -> None:
+def join(state: Floats, source: Source, cells: Floats, lift: Floats, weight: Floats) -> None:
     """Add a frame's cells to `state` in place. `lift` has three planes, or none."""
-    constants = np.array([source.noise.shot, source.noise.read_variance, blur_px2, source.ceiling], np.float32)
+    constants = np.array([source.noise.shot, source.noise.read_variance, source.blur_px2, source.ceiling], np.float32)
     _join(flat(state), flat(cells), flat(lift), weight.ravel(), constants)
 
 
@@ -42,6 +42,9 @@ def _join(state: Floats, cells: Floats, lift: Floats, weight: Floats, constants:
         mean, value = state[BLUR + plane], constants[2 + plane]
         for i in range(len(share)):
             mean[i] += share[i] * (value - mean[i])
+    mean, resampling = state[BLUR], cells[5]
+    for i in range(len(share)):
+        mean[i] += share[i] * resampling[i]
     mean, peak = state[CLIPPED], cells[3]
     for i in range(len(share)):
         mean[i] += share[i] * (np.float32(peak[i] > np.float32(CLIPPED_FROM)) - mean[i])

@@ -8,7 +8,7 @@ import numpy as np
 
 from burstfuse.align.motion import NODE_PX, Motion
 from burstfuse.arrays import Array, Floats
-from burstfuse.calibrate.noise import NoiseModel
+from burstfuse.calibrate.sensor import Sensor
 from burstfuse.jit import kernel
 from burstfuse.merge import running
 from burstfuse.merge.source import Source
@@ -29,7 +29,7 @@ class MergedTile:
         blur_px2: (H/2, W/2), the mean blur beyond the reference's.
         clipped: (H/2, W/2), the share of the weight that clipped frames have.
         ceiling: (H/2, W/2), the radiance at which their green clips.
-        reference: The reference frame alone, whose noise is `reference_noise`.
+        reference: The reference frame alone, whose sensor is `reference_sensor`.
     """
 
     sums: Floats
@@ -41,7 +41,7 @@ class MergedTile:
     clipped: Floats
     ceiling: Floats
     reference: View
-    reference_noise: NoiseModel
+    reference_sensor: Sensor
 
     @property
     def is_mosaic(self) -> bool:
@@ -68,7 +68,7 @@ def merge_tile(sources: Sequence[Source], box: Box) -> MergedTile:
         clipped=state[running.CLIPPED],
         ceiling=state[running.CEILING],
         reference=reference,
-        reference_noise=sources[0].noise,
+        reference_sensor=sources[0].sensor,
     )
 
 

@@ -24,10 +24,10 @@ class View:
     radiance: (layers, H, W), a window of the frame in its own geometry, mirrored where the frame ends.
     colours: The colour index of each of those samples.
     positions: (2, rows, columns): where in the window each of the tile's cells has its top-left pixel.
-    cells: (5, rows, columns) in the tile's geometry: red, green and blue radiance; the highest sample nearby as a
-        share of its clipping level; and 1 where the frame covers the cell.
+    cells: (6, rows, columns) in the tile's geometry: red, green and blue radiance; the highest sample nearby as a
+        share of its clipping level; 1 where the frame covers the cell; and the blur that bilinear interpolation
+        adds, as a variance per axis.
     lift: (3, rows, columns), what was taken off the cells because noise was cut at black; else no planes.
-    resampling_px2: The blur that bilinear interpolation adds, as a variance per axis.
     """
 
     radiance: Floats
@@ -35,7 +35,6 @@ class View:
     positions: Floats
     cells: Floats
     lift: Floats
-    resampling_px2: float
 
     @property
     def covered(self) -> Floats:
@@ -57,14 +56,16 @@ def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
     _cut_window(frame.samples, frame.cfa, frame.black_dn, gain, top, left, radiance, colours)
     own_cells = np.zeros((4, height // 2, width // 2), np.float32)
     _average_cells(radiance, colours, (source.exposure / source.sensor.clip).astype(np.float32), own_cells)
-    cells = np.empty((5, rows, columns), np.float32)
+    cells = np.empty((6, rows, columns), np.float32)
     extent = np.array([-top, -left, frame.shape[0] - top, frame.shape[1] - left], np.float32)
     _warp_cells(own_cells, positions, extent, cells)
-    fraction = positions[:, ::16, ::16] % 1
-    resampling_px2 = float(np.mean(fraction * (1 - fraction)))
     lift = _take_off_lift(source, cells[:3]) if source.sensor.cut_at_black else cells[:0]
     return View(
-        radiance=radiance, colours=colours, positions=positions, cells=cells, lift=lift, resampling_px2=resampling_px2
+        radiance=radiance,
+        colours=colours,
+        positions=positions,
+        cells=cells,
+        lift=lift,
     )
 
 
@@ -198,3 +199,7 @@ def _warp_cells(own: Floats, positions: Floats, extent: Floats, cells: Floats) -
                 max(flat[at], flat[at + across]), max(flat[at + down], flat[at + down + across])
             )
             cells[4, row, column] = (y >= top) & (x >= left) & (y < bottom - half) & (x < right - half)
+        ys, xs, blur = positions[0, row], positions[1, row], cells[5, row]
+        for column in range(len(blur)):
+            fy, fx = ys[column] - np.floor(ys[column]), xs[column] - np.floor(xs[column])
+            blur[column] = half * (fy - fy * fy + fx - fx * fx)

@@ -18,12 +18,12 @@ from burstfuse.merge.source import Source
 from burstfuse.merge.view import View
 
 # Weights fade over this span of the clipping level. The brightest of 16 samples decides, not a sample's own noise.
-_FADE_FROM, _FADE_TO = 0.82, 0.97
+FADE_FROM, _FADE_TO = 0.82, 0.97
 # The variance of a red, green and blue cell over that of one sample.
 _CELL_VARIANCE = (0.39, 0.195, 0.39)
 # Mean square deviations below these are noise. Structure also differs through aliasing, which averages out over
 # frames, so it costs little until it is gross; a broad offset is always a ghost.
-_STRUCTURE_NOISE, _STRUCTURE_COST, _GROSS_COST = 3.0, 0.12, 0.003
+_STRUCTURE_NOISE, _STRUCTURE_COST, _GROSS_COST = 3.0, 0.05, 0.0015
 _OFFSET_NOISE, _OFFSET_COST, _OFFSET_LIMIT = 0.25, 6.0, 3.0
 _BLUR_COST = 2.0
 
@@ -38,7 +38,7 @@ class Weigher:
         least = 1.0 if self._is_shortest(reference) else 2e-3 * reference.ceiling / highest_ceiling
         self.reference_weight = np.empty(view.cells.shape[1:], np.float32)
         _fade(view.cells[3].ravel(), np.float32(least), self.reference_weight.ravel())
-        running.join(self.state, reference, view.cells, view.lift, self.reference_weight, 0.0)
+        running.join(self.state, reference, view.cells, view.lift, self.reference_weight)
 
     def weigh(self, source: Source, view: View, allowed: Floats) -> tuple[Floats, Floats]:
         """Return a frame's weight per cell, and the share of its full weight that disagreement left it.
@@ -61,7 +61,7 @@ class Weigher:
         weight, trust = allowed.copy(), np.empty_like(allowed)
         errors = excess.ravel(), curvature.ravel(), box_mean(differences[4], 3).ravel()
         _weigh(state, cells, *errors, noise, softness, self._is_shortest(source), weight.ravel(), trust.ravel())
-        running.join(self.state, source, view.cells, view.lift, weight, source.blur_px2 + view.resampling_px2)
+        running.join(self.state, source, view.cells, view.lift, weight)
         return weight, trust
 
     def _is_shortest(self, source: Source) -> bool:
@@ -93,7 +93,7 @@ def _deviation(
 @kernel
 def _fade(peak: Floats, least: np.float32, weight: Floats) -> None:
     for i in range(len(peak)):
-        weight[i] = max(np.float32(1) - _ramp(peak[i], _FADE_FROM, _FADE_TO), least)
+        weight[i] = max(np.float32(1) - _ramp(peak[i], FADE_FROM, _FADE_TO), least)
 
 
 @kernel
@@ -156,6 +156,6 @@ def _weigh(
         error = variance + (ghost + blur) * (one - state[CLIPPED, i])
         # What is much darker than a clipped mean has moved there.
         kept = one - _ramp(shortfall[i], 0.1, 0.3)
-        unclipped = max(one - _ramp(cells[3, i], _FADE_FROM, _FADE_TO), floor)
+        unclipped = max(one - _ramp(cells[3, i], FADE_FROM, _FADE_TO), floor)
         trust[i] = kept * variance / error
         weight[i] *= unclipped * kept * (reference_shot * level + reference_read) / error

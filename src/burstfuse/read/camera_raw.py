@@ -85,8 +85,9 @@ def _black(raw: Any, sites: Array, tags: FileTags) -> Floats:
     black = np.array(raw.black_level_per_channel, np.float32)[sites]
     # LibRaw rounds a DNG's levels down, which would tint deep shadows.
     stated = tags.numbers.get("BlackLevel", np.empty(0))
-    if stated.size in (1, black.size):
-        exact = np.resize(stated, black.shape).astype(np.float32)
+    if stated.size in (len(black), black.size) or len(set(stated)) == 1:
+        per_site = stated.repeat(black[0].size) if stated.size == len(black) else stated
+        exact = np.resize(per_site, black.shape).astype(np.float32)
         if (abs(exact - black) < 1).all():
             return exact
     return black

@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from burstfuse.burst import MAX_FRAMES
 from burstfuse.errors import InputError
+from burstfuse.read.tags import is_merge_result
 
 PathLike = str | os.PathLike[str]
 
@@ -15,6 +17,7 @@ RAW_SUFFIXES = frozenset(
     {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".iiq", ".kdc", ".mef", ".mos", ".mrw"}
     | {".nef", ".nrw", ".orf", ".ori", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw"}
 )
+_WRITTEN_SUFFIXES = (".dng", ".tif", ".tiff")
 _CHALLENGE_FRAME = re.compile(r"(Scene-\d+)-in-(\d+)\.tiff?", re.IGNORECASE)
 _CHALLENGE_OTHER = re.compile(r"Scene-\d+-(gt|out)\.tiff?", re.IGNORECASE)
 
@@ -54,6 +57,13 @@ def expand_inputs(inputs: PathLike | Iterable[PathLike]) -> list[Path]:
     return paths
 
 
+def _without_results(paths: list[Path]) -> list[Path]:
+    """Leave out earlier merges that were saved beside their frames."""
+    if len(paths) > 2 * MAX_FRAMES:  # About to be refused, which should not wait for every file to be opened.
+        return paths
+    return [path for path in paths if path.suffix.lower() not in _WRITTEN_SUFFIXES or not is_merge_result(path)]
+
+
 def _expand(item: Path) -> list[Path]:
     try:
         if item.is_dir():
@@ -70,6 +80,7 @@ def _expand(item: Path) -> list[Path]:
     files = [path for path in found if not path.name.startswith(".") and not path.is_dir()]
     # RAW files win, so that exports and sidecars beside them are passed over.
     for suffixes in (RAW_SUFFIXES, MOSAIC_SUFFIXES):
-        if frames := [path for path in files if path.suffix.lower() in suffixes]:
+        frames = [path for path in files if path.suffix.lower() in suffixes]
+        if frames := _without_results(frames):
             return sorted(frames, key=natural_key)
     raise InputError(f"{item} has no RAW, TIFF or PNG frames; check the path.")

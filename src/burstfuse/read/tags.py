@@ -9,6 +9,8 @@ import numpy as np
 from burstfuse.arrays import Array
 from burstfuse.burst import Tag
 
+# What the files that we write say of their maker.
+SOFTWARE = "burstfuse"
 # AsShotNeutral and AsShotWhiteXY.
 AS_SHOT_TAGS = (50728, 50729)
 # UniqueCameraModel, ColorMatrix, CameraCalibration, AnalogBalance, CalibrationIlluminant, the two calibration
@@ -30,6 +32,7 @@ class FileTags:
 
     make: str = ""
     model: str = ""
+    software: str = ""
     numbers: dict[str, Array] = field(default_factory=dict)
     colour_tags: tuple[Tag, ...] = ()
     truncated: bool = False
@@ -54,12 +57,17 @@ def read_tags(path: Path) -> FileTags:
             return FileTags(
                 make=str(first.tags.valueof(271, "")).strip(),
                 model=str(first.tags.valueof(272, "")).strip(),
+                software=first.software,
                 numbers={tag.name: _numbers(tag) for tag in tags if tag.dtype in (3, 4, 5, 8, 9, 10, 11, 12)},
                 colour_tags=tuple(_copied(tag) for tag in first.tags if tag.code in _COLOUR_TAGS),
                 truncated=any(end > file.filehandle.size for end in ends),
             )
     except Exception:  # Not TIFF, or damaged: LibRaw has the last word on both.
         return FileTags()
+
+
+def is_merge_result(path: Path) -> bool:
+    return read_tags(path).software == SOFTWARE
 
 
 def _copied(tag: Any) -> Tag:

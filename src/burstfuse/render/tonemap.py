@@ -67,10 +67,11 @@ def fit_tone_map(thumbnail: Floats, shape: tuple[int, int]) -> ToneMap:
 
     dark, middle, bright = np.percentile(lighting[where], [4, 50, 99])
     slope = np.clip(_SHOWN_STOPS / max(bright - dark, 1e-3), 0.45, 1)
-    # Most of the way to mid-grey: night stays darker than day, and snow brighter than grey.
-    exposure_ev = np.clip(0.8 * (np.log2(_MID_GREY) - middle) + 0.2, -3, 5)
+    # Part of the way to mid-grey: night stays darker than day, and a bright scene stays bright.
+    shortfall_ev = np.log2(_MID_GREY) - middle
+    exposure_ev = np.clip((0.75 if shortfall_ev > 0 else 0.35) * shortfall_ev + 0.2, -3, 5)
     local_ev = np.minimum((slope - 1) * (np.maximum(lighting, dark - 1) - middle), _MOST_LIFT_EV)
-    exposure_ev = min(exposure_ev, np.log2(_WHITE) - 0.5 - (middle + slope * (bright - middle)))
+    exposure_ev = min(exposure_ev, np.log2(_WHITE) - 1.1 - (middle + slope * (bright - middle)))
     return ToneMap(gains=np.exp2(exposure_ev + local_ev).astype(np.float32), darkest_ev=darkest_ev, shape=shape)
 
 

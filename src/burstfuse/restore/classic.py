@@ -3,14 +3,17 @@
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Floats
+from burstfuse.arrays import Array, Floats
 from burstfuse.jit import kernel
 from burstfuse.merge.tile import MergedTile
+from burstfuse.merge.weights import FADE_FROM
 from burstfuse.restore.demosaic import demosaic
 from burstfuse.restore.denoise import shrink
-from burstfuse.restore.roots import from_roots, pad_cells, to_roots
+from burstfuse.restore.deviation import reference_deviation
+from burstfuse.restore.roots import PAD_PX, from_roots, pad_cells, to_roots
 
 MARGIN_PX = 24
+_MEAN_PX = 8
 
 # How much of a pixel's noise each band is taken to hold, from fine to coarse, and the least gain of any band.
 _BRIGHTNESS_BANDS, _LEAST_BRIGHTNESS_GAIN = (1.0, 0.08), 0.3
@@ -31,7 +34,25 @@ def restore(tile: MergedTile, gains: Floats) -> Floats:
     for plane in planes[1:]:
         plane[:] = shrink(plane, variances, _COLOUR_BANDS, _LEAST_COLOUR_GAIN)
     _mix(planes.reshape(3, -1), _FROM_OPPONENT)
-    return from_roots(planes, roots, keep_mean=True)
+    # Beside its clipped areas the reference has no weight, although its darker samples are the best there are.
+    faded = (tile.reference.cells[3] > FADE_FROM) & (tile.clipped < 0.5)
+    if tile.is_mosaic and faded.any():
+        steps, colours = reference_deviation(tile, roots, planes)
+        _pull_to_reference(planes, steps[0], colours[0], faded, roots.variance)
+    return from_roots(planes, roots, _MEAN_PX)
+
+
+@kernel
+def _pull_to_reference(planes: Floats, steps: Floats, colours: Array, where: Array, variance: Floats) -> None:
+    """Darken the pixels that are brighter than their sample by more than noise and demosaicking explain."""
+    for y in range(steps.shape[0]):
+        for x in range(steps.shape[1]):
+            i, j = y + PAD_PX, x + PAD_PX
+            own = planes[colours[y, x], i, j]
+            if where[y // 2, x // 2] and own > 0:
+                gain = np.float32(1.1) + (steps[y, x] + np.sqrt(variance[i // 2, j // 2])) / own
+                for colour in range(3):
+                    planes[colour, i, j] *= min(max(gain, np.float32(0.2)), np.float32(1))
 
 
 @kernel

@@ -17,13 +17,14 @@ from burstfuse.filters import box_mean
 from burstfuse.jit import helper, kernel
 from burstfuse.merge.tile import MergedTile
 from burstfuse.restore.demosaic import demosaic
+from burstfuse.restore.deviation import reference_deviation
 from burstfuse.restore.roots import PAD_PX, Roots, pad_cells, to_roots
 
 # The first planes have a value per pixel, and so four channels each, in the order of a pixel unshuffle:
 # fine detail (RGB), red and blue samples less the demosaic, red and blue weights, and the reference's deviation.
 PIXEL_PLANES = 8
 # The rest have one channel each: the reference's deviation (RGB), medium and broad detail (RGB each), brightness (RGB),
-# noise, the reference's noise, blur, and clipping.
+# noise, the reference's noise, blur, and clipping (1 in all frames, -1 in the reference alone).
 CHANNELS = 4 * PIXEL_PLANES + 16
 _CELLS = 4 * PIXEL_PLANES
 
@@ -59,14 +60,11 @@ def encode(tile: MergedTile, gains: Floats) -> Features:
 
     channels = np.zeros((CHANNELS, rows, columns), np.float32)
     _pixel_planes(base, cells, roots.values, roots.weights, 1 / scale, channels)
-    view, noise = tile.reference, tile.reference_noise
+    view, noise = tile.reference, tile.reference_sensor.noise
     reference_variance = pad_cells(noise.variance(tile.level)) * np.float32(gains**2 @ (0.25, 0.5, 0.25))
     reference_variance /= (2 * (cv2.resize(roots.knee_root, (columns, rows)) + np.maximum(cells[1], 0))) ** 2
-    unclipped = cv2.copyMakeBorder((view.cells[3] < 0.97).astype(np.float32), *(PAD_PX // 2,) * 4, cv2.BORDER_CONSTANT)
-    top, left = (int(position) - PAD_PX for position in view.positions[:, 0, 0])
-    lift = view.lift if len(view.lift) else np.zeros_like(view.cells[:3])
-    unit = unclipped / np.sqrt(reference_variance + scale**2)
-    _reference_planes(view.radiance, view.colours, lift, top, left, gains, base, roots.knee_root, unit, channels)
+    unit = 1 / np.sqrt(reference_variance + scale**2)
+    _reference_planes(*reference_deviation(tile, roots, base), unit, channels)
 
     for colour, plane in enumerate(cells):
         medium = box_mean(plane, 5)
@@ -78,7 +76,7 @@ def encode(tile: MergedTile, gains: Floats) -> Features:
     channels[_CELLS + 12] = 3 * np.sqrt(roots.variance) / scale - 1.5
     channels[_CELLS + 13] = 2 * unit * scale - 1
     channels[_CELLS + 14] = pad_cells(2 * np.clip(tile.blur_px2, -0.5, 2) - 0.5)
-    channels[_CELLS + 15] = pad_cells(tile.clipped)
+    channels[_CELLS + 15] = pad_cells(2 * tile.clipped - (view.cells[3] > 0.97))
     return Features(channels=channels, base=base, scale=scale, roots=roots)
 
 
@@ -125,32 +123,17 @@ def _pixel_planes(base: Floats, cells: Floats, values: Floats, weights: Floats, 
 
 
 @kernel
-def _reference_planes(
-    radiance: Floats,
-    colours: Array,
-    lift: Floats,
-    top: int,
-    left: int,
-    gains: Floats,
-    base: Floats,
-    knee_root: Floats,
-    unit: Floats,
-    out: Floats,
-) -> None:
-    """Measure each reference sample against the demosaic, as a linearised step in root."""
-    zero, layers, edge = np.float32(0), len(radiance), PAD_PX // 2
+def _reference_planes(steps: Floats, colours: Array, unit: Floats, out: Floats) -> None:
+    layers, height, width = steps.shape
+    edge, share = PAD_PX // 2, np.float32(1 / layers)
     for layer in range(layers):
-        for y in range(PAD_PX, base.shape[1] - PAD_PX):
-            samples, kinds, row = radiance[layer, top + y], colours[layer, top + y], y // 2
-            for x in range(PAD_PX, base.shape[2] - PAD_PX):
-                at, column = np.uint64(left + x), np.uint64(x // 2)
-                colour = kinds[at]
-                root, knee = base[colour, y, np.uint64(x)], knee_root[y, np.uint64(x)]
-                sample = gains[colour] * (samples[at] - lift[colour, row - edge, np.uint64(x // 2 - edge)])
-                step = (sample - root * (knee + knee + max(root, zero))) / (np.float32(2) * (knee + max(root, zero)))
-                deviation = _limited(step * unit[row, column]) / np.float32(layers)
-                out[np.uint64(28 + 2 * (y % 2) + x % 2), row, column] += deviation
-                out[np.uint64(_CELLS + colour), row, column] += deviation
+        for y in range(height):
+            row = y // 2 + edge
+            for x in range(width):
+                column = x // 2 + edge
+                deviation = _limited(steps[layer, y, x] * unit[row, column]) * share
+                out[28 + 2 * (y % 2) + x % 2, row, column] += deviation
+                out[_CELLS + colours[layer, y, x], row, column] += deviation
 
 
 @kernel

@@ -10,6 +10,7 @@ from burstfuse.restore.roots import from_roots
 
 MARGIN_PX = 32
 CELL_MULTIPLE = 8
+_MEAN_PX = 16
 
 
 def restore(tile: MergedTile, gains: Floats, network: Network) -> Floats:
@@ -20,4 +21,4 @@ def restore(tile: MergedTile, gains: Floats, network: Network) -> Floats:
     if rows % CELL_MULTIPLE or columns % CELL_MULTIPLE:
         channels = np.pad(channels, ((0, 0), (0, -rows % CELL_MULTIPLE), (0, -columns % CELL_MULTIPLE)))
     correction = np.ascontiguousarray(network.run(channels)[:, :rows, :columns])
-    return from_roots(features.corrected(correction), features.roots)
+    return from_roots(features.corrected(correction), features.roots, _MEAN_PX)

@@ -16,7 +16,6 @@ from burstfuse.merge.tile import MergedTile
 
 PAD_PX = 8
 _KNEE_SIGMAS = 2.0
-_MEAN_PX = 8
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -62,21 +61,22 @@ def to_roots(tile: MergedTile, gains: Floats) -> Roots:
     )
 
 
-def from_roots(estimate: Floats, roots: Roots, *, keep_mean: bool = False) -> Floats:
+def from_roots(estimate: Floats, roots: Roots, mean_px: int) -> Floats:
     """Return the unpadded (3, H, W) camera RGB of an estimate in the root domain.
 
     Args:
-        keep_mean: Match local means to the samples'. Averaging noisy roots falls short of the root of their mean,
-            which would darken and tint the shadows.
+        mean_px: The side of the blocks whose means are matched to the samples'. Averaging noisy roots falls short of
+            the root of their mean, which would darken and tint the shadows.
     """
     _, height, width = estimate.shape
     out = np.empty((3, height - 2 * PAD_PX, width - 2 * PAD_PX), np.float32)
     for colour, plane in enumerate(estimate):
-        if keep_mean:
-            sums = np.zeros((2, -(-height // _MEAN_PX), -(-width // _MEAN_PX)), np.float32)
-            _shortfall(roots.values[colour], roots.weights[colour], plane, roots.knee_root, sums)
-            shortfall, weight = (cv2.GaussianBlur(part, (3, 3), 0) for part in sums)
-            plane = plane + cv2.resize(shortfall / weight, None, fx=_MEAN_PX, fy=_MEAN_PX)[:height, :width]
+        sums = np.zeros((2, -(-height // mean_px), -(-width // mean_px)), np.float32)
+        _shortfall(roots.values[colour], roots.weights[colour], plane, roots.knee_root, mean_px, sums)
+        shortfall, weight = (cv2.GaussianBlur(part, (3, 3), 0) for part in sums)
+        plane = (
+            plane + cv2.resize(shortfall / (weight + np.float32(1e-6)), None, fx=mean_px, fy=mean_px)[:height, :width]
+        )
         _undo_roots(plane, roots.knee_root, 1 / roots.gains[colour], out[colour])
     return out
 
@@ -115,20 +115,26 @@ def _undo_roots(estimate: Floats, knee_root: Floats, gain: np.float32, out: Floa
 
 
 @kernel
-def _shortfall(values: Floats, weights: Floats, estimate: Floats, knee_root: Floats, sums: Floats) -> None:
+def _shortfall(values: Floats, weights: Floats, estimate: Floats, knee_root: Floats, side: int, sums: Floats) -> None:
     """Sum, per block, the weights and the steps in root that would make up the difference in radiance."""
     height, width = values.shape
     steps, totals = np.empty(width, np.float32), np.empty(width, np.float32)
     for block in range(sums.shape[1]):
         for x in range(width):
             steps[x] = totals[x] = 0
-        for y in range(block * _MEAN_PX, min((block + 1) * _MEAN_PX, height)):
-            for x in range(width):
+        for y in range(max(block * side, 1), min((block + 1) * side, height - 1)):
+            for x in range(1, width - 1):
                 knee, root = knee_root[y, x], estimate[y, x]
-                # Dark pixels set the step; for the bright ones it is negligible.
-                slope = np.float32(2) * (knee + max(root, np.float32(0)))
-                steps[x] += weights[y, x] * (_radiance(values[y, x], knee) - _radiance(root, knee)) / slope
+                # Dark pixels set the step. The neighbours say how dark, so that a pixel's own noise has no say.
+                around = (
+                    estimate[y - 1, x - 1] + estimate[y - 1, x + 1] + estimate[y + 1, x - 1] + estimate[y + 1, x + 1]
+                )
+                slope = knee + knee + max(np.float32(0.5) * around, root + root - knee, np.float32(0))
+                step = (_radiance(values[y, x], knee) - _radiance(root, knee)) / slope
+                # What is far beyond noise was a ghost, a blur or a hot pixel, and must not come back as a glow.
+                steps[x] += weights[y, x] * step * np.float32(abs(step) < np.float32(1.5) * knee)
                 totals[x] += weights[y, x]
-        for x in range(width):
-            sums[0, block, x // _MEAN_PX] += steps[x]
-            sums[1, block, x // _MEAN_PX] += totals[x]
+        for column in range(sums.shape[2]):
+            for x in range(column * side, min((column + 1) * side, width)):
+                sums[0, block, column] += steps[x]
+                sums[1, block, column] += totals[x]

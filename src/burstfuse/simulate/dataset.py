@@ -78,7 +78,7 @@ def _bright_level(scene: Floats) -> float:
 def _framed(image: Floats, shape: tuple[int, int], rng: np.random.Generator) -> Floats:
     """Return a random crop. Large images shrink at random, which also hides their own noise; small ones mirror."""
     factor = max(shape[0] / image.shape[0], shape[1] / image.shape[1])
-    if factor < 1 and rng.random() < 0.5:
+    if factor < 1 and rng.random() < 0.7:
         factor = log_uniform(rng, max(factor, 0.25), 1)
         image = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
     top, left = (rng.integers(max(have - need, 0) + 1) for have, need in zip(image.shape, shape, strict=False))

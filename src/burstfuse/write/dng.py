@@ -10,7 +10,7 @@ from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Camera, Frame, Tag
 from burstfuse.jit import kernel
 from burstfuse.parallel import parallel_map
-from burstfuse.read.tags import AS_SHOT_TAGS
+from burstfuse.read.tags import AS_SHOT_TAGS, SOFTWARE
 
 # A high white level keeps deep shadows out of float16's subnormal range.
 WHITE_LEVEL = 32768
@@ -54,7 +54,7 @@ def write_dng(file: BinaryIO, camera_rgb: Floats, camera: Camera, headroom: floa
         compression=_DEFLATE,
         predictor=_FLOAT_PREDICTOR,
         extratags=tags,
-        software="burstfuse",
+        software=SOFTWARE,
         metadata=None,
     )
 
@@ -83,7 +83,7 @@ def frame_dng(frame: Frame) -> bytes:
         photometric=_CFA if is_mosaic else _LINEAR_RAW,
         planarconfig=None if is_mosaic else "contig",
         extratags=tags,
-        software="burstfuse",
+        software=f"{SOFTWARE} simulator",
         metadata=None,
     )
     return buffer.getvalue()
@@ -92,7 +92,9 @@ def frame_dng(frame: Frame) -> bytes:
 def camera_tags(camera: Camera) -> list[Tag]:
     """Return the tags that name the camera and give its colours, orientation and crop."""
     tags: list[Tag] = [(274, _SHORT, 1, camera.orientation), *camera.dng_tags]
-    tags += [(code, _ASCII, 0, (text or "Unknown").encode()) for code, text in ((271, camera.make), (272, camera.model))]
+    tags += [
+        (code, _ASCII, 0, (text or "Unknown").encode()) for code, text in ((271, camera.make), (272, camera.model))
+    ]
     codes = {tag[0] for tag in tags}
     if 50708 not in codes:  # UniqueCameraModel
         tags.append((50708, _ASCII, 0, (camera.name or "Unknown camera").encode()))

@@ -7,6 +7,7 @@ import cv2
 from burstfuse.arrays import Array, Floats
 from burstfuse.errors import OutputError
 from burstfuse.parallel import core_count
+from burstfuse.read.tags import SOFTWARE
 
 # Red, green, blue and white of sRGB, as x and y.
 _CHROMATICITIES = (0.64, 0.33, 0.3, 0.6, 0.15, 0.06, 0.3127, 0.329)
@@ -18,7 +19,7 @@ def write_linear(file: BinaryIO, kind: str, linear_srgb: Floats) -> None:
     if kind == "tif":
         import tifffile
 
-        tifffile.imwrite(file, linear_srgb, photometric="rgb", software="burstfuse", metadata=None)
+        tifffile.imwrite(file, linear_srgb, photometric="rgb", software=SOFTWARE, metadata=None)
         return
     import OpenEXR
 

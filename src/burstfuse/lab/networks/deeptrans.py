@@ -56,4 +56,6 @@ class DeepTrans(BurstNetwork):
     def _fused(self, packed: Tensor) -> Tensor:
         reference, *others = per_frame(self.features, torch.cat([packed, _gamma(packed)], 2)).unbind(1)
         pairs = zip(others, self._flows(packed).unbind(1), strict=True)
-        return self.fusion(torch.cat([reference, *(self.alignment(other, reference, flow) for other, flow in pairs)], 1))
+        return self.fusion(
+            torch.cat([reference, *(self.alignment(other, reference, flow) for other, flow in pairs)], 1)
+        )

@@ -40,7 +40,9 @@ class ResponseNorm(Localised):
         return x * (1 + self.gain * norm / (norm.mean(1, keepdim=True) + 1e-6)) + self.bias
 
 
-def convnext(count: int, width: int, kernel: int, expansion: float, level: int = 0, dropout: float = _DROPOUT) -> nn.Module:
+def convnext(
+    count: int, width: int, kernel: int, expansion: float, level: int = 0, dropout: float = _DROPOUT
+) -> nn.Module:
     """Return `count` ConvNeXt V2 blocks for a map `level` halvings below the packed frames."""
     hidden = int(expansion * width)
     return repeat(
@@ -66,7 +68,8 @@ class FlowUNet(nn.Module):
         self.down = nn.ModuleList(downsample(*pair) for pair in pairwise(widths))
         self.up = nn.ModuleList(upsample(2 * width, width, bias=True) for width in widths[:4])
         self.decoder = nn.ModuleList(
-            nn.Sequential(conv(2 * width, width), convnext(2 + i, width, 7, 2.5, i)) for i, width in enumerate(widths[:4])
+            nn.Sequential(conv(2 * width, width), convnext(2 + i, width, 7, 2.5, i))
+            for i, width in enumerate(widths[:4])
         )
         self.head = nn.Sequential(ChannelNorm(32), nn.SiLU(), zeroed(conv(32, 2)))
 
@@ -106,7 +109,12 @@ class FlowCnrdb(BurstNetwork):
         assert last.bias is not None
         nn.init.constant_(last.bias, 0.5)
         self.fusion = nn.Sequential(
-            conv(FRAMES * 33, 64, 1), repeat(14, DenseBlock), conv(64, 32), nn.SiLU(), upsample(32, 32, 3, bias=True), last
+            conv(FRAMES * 33, 64, 1),
+            repeat(14, DenseBlock),
+            conv(64, 32),
+            nn.SiLU(),
+            upsample(32, 32, 3, bias=True),
+            last,
         )
         set_training_crop(self, (256, 256))
 

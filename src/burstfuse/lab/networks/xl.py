@@ -91,7 +91,11 @@ class PermutedAttention(nn.Module):
     def __init__(self, shift: int) -> None:
         super().__init__()
         self.shift = shift
-        self.query, self.key_value, self.out = conv(_WIDTH, _WIDTH, 1), conv(_WIDTH, _WIDTH // 2, 1), conv(_WIDTH, _WIDTH, 1)
+        self.query, self.key_value, self.out = (
+            conv(_WIDTH, _WIDTH, 1),
+            conv(_WIDTH, _WIDTH // 2, 1),
+            conv(_WIDTH, _WIDTH, 1),
+        )
         self.bias = nn.Parameter(nn.init.trunc_normal_(torch.empty(_HEADS, (_WINDOW - 1) ** 2), std=0.02))
         cells = _WINDOW // 2
         apart = torch.arange(_WINDOW)[:, None] // 2 - torch.arange(cells) + cells - 1
@@ -107,7 +111,9 @@ class PermutedAttention(nn.Module):
         query, key, value = (part.unflatten(-1, (_HEADS, -1)).transpose(2, 3) for part in tokens)
         scores = (query * (_WIDTH // _HEADS) ** -0.5) @ key.mT + self.bias[:, self.index]
         if self.shift:
-            wrapped_y, wrapped_x = (torch.arange(side, device=x.device) >= side - self.shift for side in (height, width))
+            wrapped_y, wrapped_x = (
+                torch.arange(side, device=x.device) >= side - self.shift for side in (height, width)
+            )
             region = (2 * wrapped_y[:, None].long() + wrapped_x.long())[None, None]
             crossing = _windows(region, _WINDOW) != _windows(region[..., ::2, ::2], _WINDOW // 2).mT
             scores = scores - 100 * crossing[:, :, None].to(scores.dtype)

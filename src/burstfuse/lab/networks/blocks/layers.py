@@ -7,9 +7,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-def conv(inputs: int, outputs: int, kernel: int = 3, *, groups: int = 1, dilation: int = 1, bias: bool = True) -> nn.Conv2d:
+def conv(
+    inputs: int, outputs: int, kernel: int = 3, *, groups: int = 1, dilation: int = 1, bias: bool = True
+) -> nn.Conv2d:
     """Return a convolution that keeps the size."""
-    return nn.Conv2d(inputs, outputs, kernel, padding=dilation * (kernel // 2), dilation=dilation, groups=groups, bias=bias)
+    return nn.Conv2d(
+        inputs, outputs, kernel, padding=dilation * (kernel // 2), dilation=dilation, groups=groups, bias=bias
+    )
 
 
 def depthwise(width: int, kernel: int = 3, *, dilation: int = 1, bias: bool = True) -> nn.Conv2d:

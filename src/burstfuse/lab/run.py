@@ -1,0 +1,165 @@
+"""The state of a training run. A step depends only on that and its own number, so resuming is exact."""
+
+import copy
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+
+from burstfuse.errors import InputError, OutputError
+from burstfuse.lab import losses
+from burstfuse.lab.batches import random_batch, whole
+from burstfuse.lab.checkpoint import Header, load_checkpoint, load_weights, save_checkpoint
+from burstfuse.lab.examples import Example
+from burstfuse.lab.networks import network_spec
+from burstfuse.lab.networks.base import ExposureGains
+from burstfuse.lab.networks.blocks.local import set_training_crop
+from burstfuse.lab.networks.blocks.spynet import SpyNet
+from burstfuse.lab.optimiser import build_optimiser, learning_rate
+from burstfuse.lab.recipe import Recipe, Stage
+from burstfuse.lab.sources import Kind
+from burstfuse.lab.weights import trained_network
+
+Stores = dict[Kind, Example]
+_GAIN_EXAMPLES = 16
+
+
+class Run:
+    """A network with its optimiser, its averaged weights and its place in the schedule."""
+
+    def __init__(self, recipe: Recipe, accelerator: Accelerator) -> None:
+        self.recipe, self.accelerator = recipe, accelerator
+        self.header = Header(network=recipe.network, recipe=recipe.model_dump(mode="json"))
+        spec = network_spec(recipe.network)
+        torch.manual_seed(recipe.seed)
+        self.reads = spec.reads
+        self.network = spec.build().to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.ema = copy.deepcopy(self.network).eval().requires_grad_(False)
+        parts = dict(self.network.named_modules())
+        for name in {name for stage in recipe.stages for name in stage.freeze}:
+            if not name or name not in parts:
+                known = ", ".join(dict(self.network.named_children()))
+                raise InputError(f"The recipe freezes {name!r}, which {recipe.network} lacks; it has {known}.")
+        optimiser = build_optimiser(self.network, recipe.optimiser)
+        self._wrapped, self._optimiser = accelerator.prepare(self.network, optimiser)
+        self._averaged, self._current = (
+            [value for value in model.state_dict().values() if value.is_floating_point()]
+            for model in (self.ema, self.network)
+        )
+        self._entered: Stage | None = None
+
+    @property
+    def progress(self) -> float:
+        by_time = self.header.seconds / (60 * self.recipe.minutes) if self.recipe.minutes else 0
+        return min(max(self.header.step / self.recipe.steps, by_time), 1)
+
+    def start(self) -> None:
+        """Load the weights that the recipe starts from, if it names any."""
+        recipe = self.recipe
+        if recipe.start_from:
+            weights = trained_network(recipe.start_from, finished=False)[1].state_dict()
+            load_weights(self.network, weights, recipe.start_from)
+        if recipe.spynet:
+            spynet = next((part for part in self.network.modules() if isinstance(part, SpyNet)), None)
+            if spynet is None:
+                raise InputError(f"{recipe.network} has no SpyNet to load {recipe.spynet} into; remove that key.")
+            spynet.load_published(recipe.spynet)
+        self.ema.load_state_dict(self.network.state_dict())
+
+    def step(self, stores: Stores) -> float:
+        """Take one step, and return its loss."""
+        started, recipe, accelerator, header = time.perf_counter(), self.recipe, self.accelerator, self.header
+        if header.step == 0:
+            self._measure_exposures(stores[self.reads])
+        index, passed = recipe.stage_at(self.progress)
+        stage = self._enter(index)
+        peak = stage.learning_rate or recipe.optimiser.learning_rate
+        for group in self._optimiser.param_groups:
+            group["lr"] = learning_rate(recipe.optimiser, peak, header.stage_step, passed)
+        loss = self._loss(stage, stores)
+        if not loss.requires_grad:
+            raise InputError(f"Stage {index + 1} of the recipe freezes all that its task trains; freeze less.")
+        accelerator.backward(loss)
+        accelerator.clip_grad_norm_(self.network.parameters(), recipe.optimiser.clip_norm)
+        with accelerator.autocast():  # Muon's matrix products need little precision.
+            self._optimiser.step()
+        self._optimiser.zero_grad()
+        header.step, header.stage_step = header.step + 1, header.stage_step + 1
+        # Early in a stage, the average is over the last tenth or so of its steps.
+        torch._foreach_lerp_(self._averaged, self._current, max(1 - recipe.ema, 10 / (header.stage_step + 9)))
+        # All processes must agree on the time, or they would stop at different steps.
+        shared = torch.stack([loss.detach(), loss.new_tensor(time.perf_counter() - started)])
+        mean_loss, seconds = accelerator.reduce(shared, "mean").tolist()
+        header.seconds += seconds
+        return float(mean_loss)
+
+    def _enter(self, index: int) -> Stage:
+        header, stage = self.header, self.recipe.planned_stages[index]
+        if index != header.stage:
+            header.stage, header.stage_step = index, 0
+        if stage is not self._entered:
+            self._entered, header.task, header.crop = stage, stage.task, stage.crop or self.recipe.crop
+            self.network.train().requires_grad_(True)
+            for name in stage.freeze:
+                self.network.get_submodule(name).eval().requires_grad_(False)
+            for model in (self.network, self.ema):
+                set_training_crop(model, header.crop)
+        return stage
+
+    def _loss(self, stage: Stage, stores: Stores) -> torch.Tensor:
+        recipe, accelerator, is_flow = self.recipe, self.accelerator, stage.task == "flow"
+        rng = np.random.default_rng([recipe.seed, self.header.step, accelerator.process_index])
+        torch.manual_seed(int(rng.integers(2**62)))
+        store = stores["flow" if is_flow else self.reads]
+        indices = rng.integers(recipe.data.validation, len(store.inputs), stage.batch or recipe.batch)
+        augment = () if is_flow else recipe.augment
+        batch = random_batch(store, self.reads, indices, stage.crop or recipe.crop, augment, rng, accelerator.device)
+        output = self._wrapped(batch.inputs) if stage.task == "picture" else self._wrapped(batch.inputs, stage.task)
+        if is_flow:
+            return losses.flow_loss(output, batch.answer)
+        return losses.batch_loss(output, batch, self.reads, recipe.loss)
+
+    def _measure_exposures(self, store: Example) -> None:
+        for part in self.network.modules():
+            if isinstance(part, ExposureGains):
+                mosaics = torch.tensor(store.inputs[-_GAIN_EXAMPLES:], device=self.accelerator.device)
+                part.fit(mosaics.permute(0, 3, 1, 2).float())
+
+    @torch.no_grad()
+    def validate(self, stores: Stores) -> tuple[float, torch.Tensor]:
+        """Return the mean PSNR of the held-out examples, and the last one's result beside its truth."""
+        scores = []
+        for index in range(self.recipe.data.validation):
+            batch = whole(stores[self.reads], index, self.accelerator.device)
+            output = self.ema(batch.inputs, "draft") if self.header.task == "draft" else self.ema(batch.inputs)
+            result, truth = losses.pictures(output, batch, self.reads)
+            scores.append(-10 * ((result - truth).square().mean() + 1e-12).log10().item())
+        return float(np.mean(scores)), torch.cat([result[0], truth[0]], 2)
+
+    def save(self, path: Path) -> None:
+        moments = {
+            f"{name}/{key}": value
+            for name, weight in self.network.named_parameters()
+            for key, value in self._optimiser.state.get(weight, {}).items()
+        }
+        self.header.scaler = self.accelerator.scaler.state_dict() if self.accelerator.scaler else {}
+        groups = {"ema": self.ema.state_dict(), "network": self.network.state_dict(), "optimiser": moments}
+        save_checkpoint(path, self.header, groups)
+
+    def resume(self, path: Path) -> None:
+        header, groups = load_checkpoint(path)
+        if changed := self.recipe.differences(header.recipe):
+            raise OutputError(f"{path} is from a run with another {changed[0]}; use its recipe, or another folder.")
+        self.header = header.model_copy(update={"recipe": self.header.recipe})
+        load_weights(self.ema, groups["ema"], str(path))
+        load_weights(self.network, groups["network"], str(path))
+        weights = dict(self.network.named_parameters())
+        for entry, value in groups["optimiser"].items():
+            name, key = entry.split("/")
+            # The fused optimiser needs each moment laid out in memory as its weight is.
+            like = torch.empty_like(weights[name]) if value.ndim else value.to(self.accelerator.device)
+            self._optimiser.state[weights[name]][key] = like.copy_(value)
+        if self.accelerator.scaler and header.scaler:
+            self.accelerator.scaler.load_state_dict(header.scaler)

@@ -1,0 +1,75 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from typer.testing import CliRunner
+
+from burstfuse.calibrate.noise import NoiseModel
+from burstfuse.cli import app
+from burstfuse.simulate import Handling, SensorSpec, Shoot, shoot
+from burstfuse.simulate.files import save_frames
+from burstfuse.simulate.scenes import dead_leaves
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
+settings.load_profile("seeded")
+
+HANDHELD = Handling(shift_px=6, rotation_deg=0.5)
+CLEAN = NoiseModel(shot=2e-5, read_variance=1e-8)
+NOISY = NoiseModel(shot=2e-3, read_variance=1e-5)
+
+
+def leaves(shape=(192, 256), seed=0):
+    """A scene with detail at every scale, from 0.02 to 0.8."""
+    scene = dead_leaves(np.random.default_rng(seed), shape)
+    return (0.02 + 0.78 * scene / scene.max()).astype(np.float32)
+
+
+def flat(level, shape=(128, 128)):
+    return np.ones((*shape, 3), np.float32) * np.float32(level)
+
+
+def photograph(scene=None, exposures=(1, 1, 1), handling=None, *, reference=0, seed=0, margin_px=0, **sensor):
+    settings = Shoot(
+        exposures=exposures, reference=reference, handling=handling or Handling(), sensor=SensorSpec(**sensor)
+    )
+    return shoot(leaves() if scene is None else scene, settings, np.random.default_rng(seed), margin_px=margin_px)
+
+
+def with_frames(burst, **changes):
+    return replace(burst, frames=tuple(replace(frame, **changes) for frame in burst.frames))
+
+
+def psnr(result, truth):
+    """On square roots, so that shadows count."""
+    return -10 * np.log10(np.mean((np.sqrt(np.maximum(result, 0)) - np.sqrt(truth)) ** 2))
+
+
+def invoke(*arguments):
+    """Run a command in this process and return its stdout. Our errors come through as exceptions."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def command(*arguments, **options):
+    """Run the real command."""
+    line = [sys.executable, "-m", "burstfuse", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, check=False, **options)
+
+
+@pytest.fixture
+def card(tmp_path):
+    """A folder with a hand-held bracket of three DNG files."""
+    save_frames(photograph(leaves((96, 128)), (1, 0.25, 4), HANDHELD).burst.frames, tmp_path / "card")
+    return tmp_path / "card"
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """Four small scenes in the challenge's layout."""
+    folder = tmp_path_factory.mktemp("scenes")
+    invoke("simulate", "-o", folder, "--count", 4, "--size", "64x96")
+    return folder

@@ -1,0 +1,200 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+import torch
+from conftest import invoke
+from safetensors.torch import save_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from burstfuse import BurstfuseError, InputError, OutputError
+from burstfuse.lab import run as run_module
+from burstfuse.lab.checkpoint import load_checkpoint
+from burstfuse.lab.optimiser import learning_rate
+from burstfuse.lab.recipe import BUILT_IN, Optimiser, load_recipe
+from burstfuse.lab.train import train
+from burstfuse.lab.weights import trained_network
+
+SMALL = "crop = 32\nbatch = 2\n"
+SIMULATED = "[data]\nbursts = 4\nsize = 64\nvalidation = 1\n"
+MUON = '[optimiser]\nname = "muon"\nlearning_rate = 5e-3\nwarmup_steps = 5\n'
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+
+
+def recipe_file(folder, text):
+    (folder / "recipe.toml").write_text(text)
+    return folder / "recipe.toml"
+
+
+def train_line(recipe, folder):
+    return [sys.executable, "-m", "burstfuse", "train", recipe, "-o", folder]
+
+
+def official(scenes):
+    return f"[data]\nfolder = {json.dumps(str(scenes))}\nvalidation = 1\n"
+
+
+def test_a_killed_run_resumes_to_the_uninterrupted_result(tmp_path):
+    stages = 'stages = [{ freeze = ["down"] }, { crop = 48 }]\n'
+    recipe = recipe_file(tmp_path, f"steps = 120\ncheckpoint_steps = 20\n{SMALL}{stages}{SIMULATED}{MUON}")
+    subprocess.run(train_line(recipe, tmp_path / "whole"), check=True, env=ONE_THREAD)
+    with subprocess.Popen(train_line(recipe, tmp_path / "killed"), stdout=subprocess.PIPE, env=ONE_THREAD) as process:
+        assert process.stdout.readline().startswith(b"Step 20")
+        process.send_signal(signal.SIGKILL)
+    assert load_checkpoint(tmp_path / "killed")[0].step < 120
+    subprocess.run(train_line(recipe, tmp_path / "killed"), check=True, env=ONE_THREAD)
+    torch.testing.assert_close(*(load_checkpoint(tmp_path / name)[1] for name in ("whole", "killed")), atol=0, rtol=0)
+    curves = EventAccumulator(str(tmp_path / "whole" / "curves")).Reload()
+    scores = [event.value for event in curves.Scalars("validation PSNR")]
+    assert len(scores) == 6
+    assert scores[-1] > scores[0] + 0.3
+    assert curves.Tags()["images"]
+
+
+def test_two_processes_train_one_network(tmp_path):
+    recipe = recipe_file(tmp_path, f'steps = 6\nstages = [{{ freeze = ["down"] }}, {{}}]\n{SMALL}{SIMULATED}')
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = str(server.getsockname()[1])
+    shared = ONE_THREAD | {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": port,
+        "WORLD_SIZE": "2",
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    ranks = [
+        subprocess.Popen(train_line(recipe, tmp_path / "two"), env=shared | {"RANK": rank, "LOCAL_RANK": rank})
+        for rank in "01"
+    ]
+    assert [rank.wait(200) for rank in ranks] == [0, 0]
+    train(load_recipe(str(recipe)), tmp_path / "one")
+    (header, two), (_, one) = load_checkpoint(tmp_path / "two"), load_checkpoint(tmp_path / "one")
+    assert header.step == 6
+    # The second process's crops went into the gradient.
+    assert not torch.allclose(one["optimiser"]["head.weight/exp_avg"], two["optimiser"]["head.weight/exp_avg"], 0.05)
+
+
+def test_fine_tuning_on_official_scenes_gives_a_model_for_predict_and_merge(tmp_path, scenes, card):
+    recipe = recipe_file(tmp_path, f"{SMALL}{official(scenes)}")
+    invoke("train", recipe, "-o", tmp_path / "run", "--start-from", "default", "--minutes", 0.002)
+    header, groups = load_checkpoint(tmp_path / "run")
+    assert header.seconds >= 0.12
+    torch.testing.assert_close(groups["ema"], trained_network("default")[1].state_dict(), atol=0.02, rtol=0)
+    invoke("predict", scenes, "-o", tmp_path / "out", "--model", tmp_path / "run")
+    assert json.loads(invoke("score", tmp_path / "out", scenes, "--json"))["psnr"] > 30
+    invoke("merge", card, "-o", tmp_path / "a.jpg", "--model", tmp_path / "run")
+    with pytest.raises(OutputError, match="another seed"):
+        train(load_recipe(str(recipe), seed=1, start_from="default"), tmp_path / "run")
+
+
+def test_a_challenge_network_trains_exports_and_predicts(tmp_path, scenes, card):
+    invoke(
+        "train", recipe_file(tmp_path, f'extends = "unet-short"\nsteps = 2\n{official(scenes)}'), "-o", tmp_path / "run"
+    )
+    invoke("export", tmp_path / "run", "-o", tmp_path / "unet.onnx", "--size", "64x96")
+    scores = []
+    for model in ("run", "unet.onnx"):
+        invoke("predict", scenes, "-o", tmp_path / f"{model}.zip", "--model", tmp_path / model)
+        scores.append(json.loads(invoke("score", tmp_path / f"{model}.zip", scenes, "--json"))["psnr"])
+    assert scores[0] == pytest.approx(scores[1], abs=0.01)
+    with pytest.raises(InputError, match="nine mosaics"):
+        invoke("merge", card, "-o", tmp_path / "a.jpg", "--model", tmp_path / "unet.onnx")
+    with pytest.raises(InputError, match="another network"):
+        invoke("train", "default-short", "-o", tmp_path / "other", "--start-from", tmp_path / "run")
+
+
+def test_stages_pretrain_flow_then_a_draft_and_then_freeze_the_alignment(tmp_path):
+    text = 'extends = "rasd"\nsteps = 3\ncheckpoint_steps = 1\ncrop = 16\nbatch = 1\n'
+    text += 'stages = [{ task = "flow" }, { task = "draft" }, { freeze = ["alignment"] }]\n'
+    recipe, states = load_recipe(str(recipe_file(tmp_path, text + SIMULATED))), []
+    parts = (
+        "alignment.spynet.levels.5.8.bias",
+        "alignment.fusion.0.bias",
+        "draft_head.0.weight",
+        "restoration.0.weight",
+    )
+
+    def note(report):
+        weights = load_checkpoint(tmp_path / "run")[1]["network"]
+        states.append([weights[part] for part in parts])
+        if report.step == 2:
+            with pytest.raises(InputError, match="draft stage"):
+                trained_network(str(tmp_path / "run"))
+
+    train(recipe, tmp_path / "run", note)
+    changed = [[not torch.equal(*pair) for pair in zip(*states[step : step + 2], strict=True)] for step in (0, 1)]
+    assert changed == [[True, True, True, False], [False, False, False, True]]
+
+
+def test_a_diverging_run_stops_and_keeps_its_last_good_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr(run_module, "learning_rate", lambda _, peak, step, progress: 1e30 if step >= 5 else peak)
+    recipe = load_recipe(str(recipe_file(tmp_path, f"steps = 20\ncheckpoint_steps = 2\n{SMALL}{SIMULATED}")))
+    with pytest.raises(BurstfuseError, match=r"diverged at step 6 and .* keeps the last good"):
+        train(recipe, tmp_path / "run")
+    assert load_checkpoint(tmp_path / "run")[0].step == 4
+
+
+def test_schedules():
+    cosine = Optimiser(warmup_steps=3, final_learning_rate=0.1)
+    assert [learning_rate(cosine, 1, *at) for at in ((0, 0), (9, 0.5), (9, 1))] == pytest.approx([0.25, 0.55, 0.1])
+    steps = Optimiser(warmup_steps=0, decay="steps", decay_steps=10, final_learning_rate=0.2)
+    assert [learning_rate(steps, 1, step, 0) for step in (9, 10, 99)] == [1, 0.5, 0.2]
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in BUILT_IN.glob("*.toml")))
+def test_built_in_recipes_are_valid(name):
+    assert load_recipe(name).network == name.removesuffix("-short")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("stpes = 3", "stpes is not a recipe key"),
+        ("[optimiser]\nlr = 3", "optimiser.lr is not a recipe key"),
+        ("steps = -1", "steps is wrong"),
+        ("steps = ", "not UTF-8 TOML"),
+        ("version = 2", "version is wrong"),
+        ('network = "vgg"', "no network called 'vgg'"),
+        ('extends = "vgg"', "not built in"),
+        ('stages = [{ task = "flow" }]', "default has no task 'flow'"),
+    ],
+)
+def test_a_broken_recipe_is_named(tmp_path, text, cause):
+    with pytest.raises(InputError, match=f"recipe.toml.*{cause}"):
+        load_recipe(str(recipe_file(tmp_path, text)))
+
+
+def test_a_checkpoint_of_version_1_opens_and_broken_ones_are_named(tmp_path):
+    weights, path = trained_network("default")[1].state_dict(), tmp_path / "a.safetensors"
+    tensors = {f"ema/{name}": value for name, value in weights.items()}
+    header = {"version": 1, "features_version": 1, "network": "default", "recipe": {}, "step": 1, "crop": [80, 80]}
+    save_file(tensors, path, {"burstfuse": json.dumps(header)})
+    torch.testing.assert_close(trained_network(str(path))[1].state_dict(), weights)
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(InputError, match=r"a\.safetensors is truncated"):
+        trained_network(str(path))
+    for metadata, cause in (({}, "not from burstfuse"), ({"burstfuse": json.dumps(header | {"version": 2})}, "later")):
+        save_file(tensors, path, metadata)
+        with pytest.raises(InputError, match=cause):
+            trained_network(str(path))
+
+
+def test_a_network_without_weights_writes_nothing(scenes, tmp_path):
+    with pytest.raises(InputError, match="No trained weights are shipped for rasd"):
+        invoke("predict", scenes, "-o", tmp_path / "out", "--model", "rasd")
+    assert not list(tmp_path.iterdir())
+
+
+def test_bench_writes_its_table_and_pictures_and_resumes(scenes, tmp_path):
+    line = ["bench", "default", "unet", "-o", tmp_path, "--data", scenes, "--size", "64x64", "--minutes"]
+    table = invoke(*line, 0.005)
+    rows = {row.split()[0]: row.split() for row in table.splitlines()[1:3]}
+    assert float(rows["default"][2]) > float(rows["unet"][2])
+    assert rows["unet"][4:6] == ["7,700,931", "666"]
+    assert all((tmp_path / name).stat().st_size for name in ("table.md", "plot.png", "crops.png"))
+    assert invoke(*line, 0.005) == table
+    with pytest.raises(OutputError, match="other settings"):
+        invoke(*line, 1)
