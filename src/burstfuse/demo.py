@@ -18,7 +18,7 @@ from burstfuse.write.pictures import write_display
 from burstfuse.write.target import atomically, make_folder
 
 _SHAPE, _MARGIN_PX = (768, 1152), 16
-_DETAIL = np.s_[420:612, 40:328]
+_DETAIL = np.s_[568:688, 170:458]
 
 
 def run_demo(folder: Path, *, force: bool = False) -> Path:
@@ -50,5 +50,5 @@ def _panel(image: Array, label: str) -> Array:
     """Return the picture at three quarters of its size, above an enlarged detail."""
     whole = cv2.resize(image, None, fx=0.75, fy=0.75, interpolation=cv2.INTER_AREA)
     cv2.putText(whole, label, (20, 44), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 255, 255), 2, cv2.LINE_AA)
-    detail = cv2.resize(image[_DETAIL], None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC)[:360]
+    detail = cv2.resize(image[_DETAIL], None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC)
     return np.vstack([np.pad(part, ((2, 2), (2, 2), (0, 0)), constant_values=255) for part in (whole, detail)])

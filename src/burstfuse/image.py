@@ -74,7 +74,7 @@ class FusedImage:
         kind = check_target(path, [it.frame.path for it in self.analysis.frames if it.frame.path], force=force)
         with atomically(path, force=force) as file:
             if kind == "dng":
-                write_dng(file, self.camera_rgb, self.camera, self.headroom)
+                write_dng(file, self._cropped(), self.camera, self.headroom)
             elif kind in ("exr", "tif"):
                 write_linear(file, kind, self.linear_srgb())
             else:

@@ -46,7 +46,7 @@ def count_operations(network: nn.Module, reads: Reads, shape: tuple[int, int]) -
     example = torch.zeros((1, CHANNELS, height // 2, width // 2) if reads == "merge" else (1, _FRAMES, height, width))
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         analysis = FlopCountAnalysis(network, example).unsupported_ops_warnings(False).uncalled_modules_warnings(False)
-        with _Uncounted() as uncounted:
+        with _Uncounted() as uncounted:  # type: ignore[no-untyped-call]
             network(example)
         return int(analysis.total()), uncounted.operations
 

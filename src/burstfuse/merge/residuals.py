@@ -50,7 +50,7 @@ def refined_noise(sources: Sequence[Source]) -> NoiseModel:
 def _unexplained(difference: Floats, blend: Floats) -> Array:
     """Return each block's variance beyond what a slight shift, blur or change of contrast of `blend` would give."""
     image = blend.reshape(-1, _BLOCK, _BLOCK).astype(np.float64)
-    down, across = np.gradient(image, axis=(1, 2))
+    down, across = np.gradient(image, axis=1), np.gradient(image, axis=2)
     padded = np.pad(image, ((0, 0), (1, 1), (1, 1)), "edge")
     bends = np.diff(padded[:, :, 1:-1], 2, 1), np.diff(padded[:, 1:-1], 2, 2), np.gradient(down, axis=2)
     causes = np.stack([np.ones_like(image), image, down, across, *bends], -1).reshape(len(image), _BLOCK**2, -1)

@@ -44,15 +44,26 @@ def restore(tile: MergedTile, gains: Floats) -> Floats:
 
 @kernel
 def _pull_to_reference(planes: Floats, steps: Floats, colours: Array, where: Array, variance: Floats) -> None:
-    """Darken the pixels that are brighter than their sample by more than noise and demosaicking explain."""
-    for y in range(steps.shape[0]):
-        for x in range(steps.shape[1]):
-            i, j = y + PAD_PX, x + PAD_PX
-            own = planes[colours[y, x], i, j]
-            if where[y // 2, x // 2] and own > 0:
-                gain = np.float32(1.1) + (steps[y, x] + np.sqrt(variance[i // 2, j // 2])) / own
+    """Darken pixels that outshine their sample, and let no colour fall below all its samples nearby."""
+    height, width = steps.shape
+    samples, least = np.empty_like(steps), np.empty(3, np.float32)
+    for y in range(height):
+        for x in range(width):
+            samples[y, x] = planes[colours[y, x], y + PAD_PX, x + PAD_PX] + steps[y, x]
+    for y in range(1, height - 1):
+        for x in range(1, width - 1):
+            if where[y // 2, x // 2]:
+                i, j = y + PAD_PX, x + PAD_PX
+                own, noise = max(planes[colours[y, x], i, j], np.float32(1e-9)), np.sqrt(variance[i // 2, j // 2])
+                gain = min(max(np.float32(0.1) + (samples[y, x] + noise) / own, np.float32(0.2)), np.float32(1))
+                least[0] = least[1] = least[2] = 1e9
+                for row in range(y - 1, y + 2):
+                    for column in range(x - 1, x + 2):
+                        least[colours[row, column]] = min(least[colours[row, column]], samples[row, column])
                 for colour in range(3):
-                    planes[colour, i, j] *= min(max(gain, np.float32(0.2)), np.float32(1))
+                    # An X-Trans neighbourhood, mirrored at the border, may lack a colour.
+                    floor = np.float32(0.9) * least[colour] - noise if least[colour] < 1e8 else np.float32(-1)
+                    planes[colour, i, j] = max(gain * planes[colour, i, j], floor)
 
 
 @kernel

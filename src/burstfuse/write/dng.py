@@ -1,6 +1,7 @@
 """Linear DNG: compressed float16 in camera space, which raw editors develop like the camera's own file."""
 
 import io
+from dataclasses import replace
 from typing import BinaryIO
 
 import cv2
@@ -37,7 +38,7 @@ def write_dng(file: BinaryIO, camera_rgb: Floats, camera: Camera, headroom: floa
 
     corners = [(top, left) for top in range(0, height, _TILE_PX) for left in range(0, width, _TILE_PX)]
     tags: list[Tag] = [
-        *camera_tags(camera),
+        *camera_tags(replace(camera, crop=(0, 0, height, width))),
         *_IDENTITY,
         (50717, _LONG, 3, (WHITE_LEVEL,) * 3),
         (50730, _SRATIONAL, 1, rationals(camera.baseline_ev + np.log2(headroom))),  # BaselineExposure

@@ -51,14 +51,14 @@ class Residual(nn.Sequential):
     """Adds its layers' result to their input."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + super().forward(x)
+        return x + super().forward(x)  # type: ignore[no-untyped-call]
 
 
 class Attend(nn.Sequential):
     """Channel attention: multiplies by what its layers make of the global mean."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * super().forward(x.mean((2, 3), keepdim=True))
+        return x * super().forward(x.mean((2, 3), keepdim=True))  # type: ignore[no-untyped-call]
 
 
 def squeeze_excite(width: int, hidden: int) -> nn.Module:

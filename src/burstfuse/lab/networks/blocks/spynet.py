@@ -3,6 +3,7 @@
 import re
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file
@@ -48,7 +49,9 @@ class SpyNet(nn.Module):
     def load_published(self, path: Path) -> None:
         """Load a .pth or .safetensors file whose tensors are numbered by level, coarsest first, and then by layer."""
         try:
-            stored = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+            stored: Any = (
+                load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+            )
             stored = stored.get("params", stored.get("state_dict", stored))
             names = [name for name in stored if name.endswith(("weight", "bias"))]
             names.sort(key=lambda name: (list(map(int, re.findall(r"\d+", name))), name.endswith("bias")))
