@@ -1,16 +1,19 @@
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import settings
 from typer.testing import CliRunner
 
+from burstfuse import read_burst
 from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.cli import app
 from burstfuse.simulate import Handling, SensorSpec, Shoot, shoot
-from burstfuse.simulate.files import save_frames
+from burstfuse.simulate.files import frame_dng, save_frames
 from burstfuse.simulate.scenes import dead_leaves
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
@@ -45,6 +48,25 @@ def with_frames(burst, **changes):
 def psnr(result, truth):
     """On square roots, so that shadows count."""
     return -10 * np.log10(np.mean((np.sqrt(np.maximum(result, 0)) - np.sqrt(truth)) ** 2))
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+
+
+def through_files(folder, frames, *tags):
+    """Save frames as DNG files, each with these extra tags, and read them back."""
+    folder.mkdir(exist_ok=True)
+    for index, frame in enumerate(frames):
+        (folder / f"frame-{index}.dng").write_bytes(frame_dng(frame, *tags))
+    return read_burst(folder)
+
+
+def stored_radiance(path):
+    """A DNG's raw data as tifffile reads them, in units of the reference's white."""
+    with tifffile.TiffFile(path) as file:
+        raw, stops = file.pages.first.pages[0], np.divide(*file.pages.first.tags[50730].value)
+        return raw.asarray().astype(np.float32) / np.max(raw.tags[50717].value) * 2**stops
 
 
 def invoke(*arguments):

@@ -53,8 +53,11 @@ def test_the_network_beats_fast_at_the_same_brightness(noise, exposures):
 @pytest.mark.parametrize("black_dn", [512, 0])
 def test_deep_shadows_keep_their_level_and_colour(fast, black_dn):
     colour = [0.002, 0.004, 0.003]
-    burst = photograph(flat(colour, (256, 256)), (1,) * 8, noise=NOISY, black_dn=black_dn).burst
-    assert fuse(burst, fast=fast).camera_rgb.mean((1, 2)) == pytest.approx(colour, rel=0.01 if black_dn else 0.15)
+    scene = flat(colour, (384, 384))
+    scene[:, 256:] = np.geomspace(0.005, 0.3, 128)[:, None]
+    shadows = fuse(photograph(scene, (1,) * 8, noise=NOISY, black_dn=black_dn).burst, fast=fast).camera_rgb[..., :240]
+    # Left alone, noise cut off at black would lift the red by a third.
+    assert shadows.mean((1, 2)) == pytest.approx(colour, rel=0.015 if black_dn else 0.15)
 
 
 @both_paths

@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from burstfuse.image import FusedImage
     from burstfuse.pipeline import fuse
     from burstfuse.read import burst_from_arrays, read_burst
+    from burstfuse.settings import Finish
 
 __version__ = "0.1.0"
 __all__ = [
     "Analysis",
     "Burst",
     "BurstfuseError",
+    "Finish",
     "FusedImage",
     "InputError",
     "OutputError",
@@ -31,6 +33,7 @@ _HOMES = {
     "Analysis": "analysis",
     "analyse": "analysis",
     "Burst": "burst",
+    "Finish": "settings",
     "FusedImage": "image",
     "fuse": "pipeline",
     "burst_from_arrays": "read",

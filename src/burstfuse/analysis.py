@@ -9,6 +9,7 @@ from burstfuse.align.pyramid import build_pair
 from burstfuse.align.register import Registration, register
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Burst, Frame
+from burstfuse.calibrate.defects import NO_REPAIRS, Repairs, find_repairs
 from burstfuse.calibrate.exposure import exposure_ratio, measure_patches, patch_centres
 from burstfuse.calibrate.reference import rank_references
 from burstfuse.calibrate.sensor import Sensor, measure_sensors
@@ -30,6 +31,7 @@ class FrameAnalysis:
     motion: From the reference to this frame, or None if the frame is dropped.
     blur_px2: Blur beyond the reference's, as a variance per axis; negative for a sharper frame.
     dropped: Why the frame is left out, or None.
+        repairs: Its hot and dead pixels.
     """
 
     frame: Frame
@@ -39,6 +41,7 @@ class FrameAnalysis:
     motion: Motion | None
     blur_px2: float
     dropped: str | None
+    repairs: Repairs = NO_REPAIRS
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -63,18 +66,26 @@ class Analysis:
 
         ordered = [self.frames[index] for index in sorted(range(len(self.frames)), key=distance)]
         return [
-            Source(frame=it.frame, sensor=it.sensor, exposure=it.exposure, motion=it.motion, blur_px2=it.blur_px2)
+            Source(
+                frame=it.frame,
+                sensor=it.sensor,
+                exposure=it.exposure,
+                motion=it.motion,
+                blur_px2=it.blur_px2,
+                repairs=it.repairs,
+            )
             for it in ordered
             if it.motion
         ]
 
 
-def analyse(burst: Burst, *, reference: int | None = None) -> Analysis:
+def analyse(burst: Burst, *, reference: int | None = None, align: bool = True) -> Analysis:
     """Calibrate and align a burst.
 
     Args:
         reference: The frame whose moment and framing the result shows, counted from 0. By default a sharp,
             little-clipped one.
+        align: False takes the frames as they lie.
     """
     count = len(burst.frames)
     reference = burst.reference if reference is None else reference
@@ -84,11 +95,19 @@ def analyse(burst: Burst, *, reference: int | None = None) -> Analysis:
     surveys = parallel_map(lambda index: survey_frame(burst.frames[index], sensors[index]), range(count), "Calibrating")
     rough = rough_exposures(surveys)
     ranking = rank_references(surveys, rough) if reference is None else [reference]
-    analysis = _analyse_against(ranking[0], surveys, rough)
+    analysis = _analyse_against(ranking[0], surveys, rough, align)
     if (other := _better_reference(analysis, ranking)) is not None:
-        second = _analyse_against(other, surveys, rough)
+        second = _analyse_against(other, surveys, rough, align)
         analysis = second if len(second.notes) <= len(analysis.notes) else analysis
+    analysis = replace(analysis, frames=_with_repairs(analysis.frames))
     return replace(analysis, frames=_with_refined_noise(analysis), notes=burst.notes + analysis.notes)
+
+
+def _with_repairs(frames: tuple[FrameAnalysis, ...]) -> tuple[FrameAnalysis, ...]:
+    used = [it for it in frames if not it.dropped]
+    found = find_repairs([it.frame for it in used], [it.sensor for it in used], np.array([it.exposure for it in used]))
+    repairs = dict(zip(used, found, strict=True))
+    return tuple(replace(it, repairs=repairs.get(it, NO_REPAIRS)) for it in frames)
 
 
 def _with_refined_noise(analysis: Analysis) -> tuple[FrameAnalysis, ...]:
@@ -110,12 +129,13 @@ def _better_reference(analysis: Analysis, ranking: list[int]) -> int | None:
     return next(sharper, None)
 
 
-def _analyse_against(reference: int, surveys: list[Survey], rough: Array) -> Analysis:
+def _analyse_against(reference: int, surveys: list[Survey], rough: Array, align: bool) -> Analysis:
     dropped = {}
     for index, survey in enumerate(surveys):
         if index != reference and (survey.is_white or survey.is_black):
             dropped[index] = "it is clipped all over" if survey.is_white else "it is black"
-    registrations = _align_all(reference, surveys, rough, set(range(len(surveys))) - set(dropped))
+    wanted, still = set(range(len(surveys))) - set(dropped), Registration(motion=Motion.still(surveys[0].frame.shape))
+    registrations = _align_all(reference, surveys, rough, wanted) if align else dict.fromkeys(wanted, still)
     exposures = _exact_exposures(reference, surveys, rough, registrations)
     frames = []
     for index, survey in enumerate(surveys):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,32 @@ from burstfuse.arrays import Array, Floats
 from burstfuse.cfa import cfa_name
 from burstfuse.colour import CameraColour
 from burstfuse.errors import InputError
+from burstfuse.tiff import Tag
 
 MAX_FRAMES = 64
 MAX_PIXELS = 200_000_000
 MIN_SIDE = 32
 
-# TIFF tag code, type, count and value, as tifffile writes them.
-Tag = tuple[int, int, int, Any]
+
+class Exif(NamedTuple):
+    """The tags that describe a shot, by their directory."""
+
+    main: tuple[Tag, ...] = ()
+    photo: tuple[Tag, ...] = ()
+    gps: tuple[Tag, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Lens:
+    """The corrections that a DNG asks for.
+
+    Attributes:
+        gains: (3, rows, columns), on a grid from edge to edge of the frame.
+        warp: (3, 8): each colour's six terms of WarpRectilinear, and the centre's x and y as shares of the frame.
+    """
+
+    gains: Floats | None = None
+    warp: Array | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -28,6 +47,7 @@ class Camera:
         orientation: The EXIF orientation, 1 to 8.
         dng_tags: Colour tags of a DNG input, to be copied into a DNG output.
         baseline_ev: The input's BaselineExposure.
+        monochrome: The sensor has no colour filters. Its frames are labelled as Bayer all the same.
     """
 
     make: str = ""
@@ -37,6 +57,9 @@ class Camera:
     orientation: int = 1
     dng_tags: tuple[Tag, ...] = ()
     baseline_ev: float = 0.0
+    monochrome: bool = False
+    exif: Exif = field(default_factory=Exif)
+    lens: Lens = field(default_factory=Lens)
 
     @property
     def name(self) -> str:
@@ -74,7 +97,7 @@ class Frame:
         if samples.dtype not in (np.uint16, np.float32) or not samples.flags.c_contiguous:
             raise ValueError(f"samples must be contiguous uint16 or float32, got {samples.dtype}")
         check_size(self.name, *self.shape)
-        if not self.black_dn.max() < self.white_dn < np.inf:
+        if not -self.white_dn < self.black_dn.min() <= self.black_dn.max() < self.white_dn < np.inf:
             raise InputError(
                 f"{self.name}: its white level ({self.white_dn:g}) is not above its black level "
                 f"({self.black_dn.max():g}); correct the levels."

@@ -28,7 +28,7 @@ def parse_cfa(name: str) -> Array:
         cfa = np.array(["RGB".index(letter) for letter in letters], np.uint8).reshape(1, period, period)
         if is_supported(cfa):
             return cfa
-    raise InputError(f"{name!r} is not a colour filter pattern; use one of {', '.join(BAYER_NAMES)}.")
+    raise InputError(f"{name!r} is not a colour filter pattern; use one of {', '.join(BAYER_NAMES)} or mono.")
 
 
 def cfa_name(cfa: Array) -> str:

@@ -1,8 +1,10 @@
 """The result of a merge."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -10,29 +12,38 @@ import numpy as np
 from burstfuse.analysis import Analysis
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Camera
+from burstfuse.errors import OutputError
+from burstfuse.merge.usage import Usage
 from burstfuse.parallel import parallel_map
 from burstfuse.read.paths import PathLike
 from burstfuse.render.orientation import upright
 from burstfuse.render.tonemap import ToneMap, fit_tone_map
+from burstfuse.settings import Finish
 from burstfuse.tiles import Box
 from burstfuse.write.dng import write_dng
-from burstfuse.write.pictures import write_display, write_linear
+from burstfuse.write.metadata import exif_block
+from burstfuse.write.pictures import ULTRA_HDR_PX, write_display, write_linear, write_ultra_hdr
 from burstfuse.write.target import atomically, check_target
 
 _STRIP_ROWS = 32
-_THUMBNAIL_PX = 400
+_THUMBNAIL_PX, _PREVIEW_PX = 400, 1000
+_AS_IT_IS = Finish()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class FusedImage:
-    """Attributes:
-    camera_rgb: (3, H, W) radiance over the whole sensor, not white-balanced, cropped or turned. 1 is the
-        reference frame's white level.
-    analysis: What was measured and decided about each frame.
+    """One merged image.
+
+    Attributes:
+        camera_rgb: (3, H, W) radiance over the whole sensor, not white-balanced, cropped or turned. 1 is the
+            reference frame's white level.
+        analysis: What was measured and decided about each frame.
+        usage: How much of each frame went into the result.
     """
 
     camera_rgb: Floats
     analysis: Analysis
+    usage: Usage
 
     @property
     def camera(self) -> Camera:
@@ -41,27 +52,24 @@ class FusedImage:
     @property
     def headroom(self) -> float:
         """The radiance at which the shortest frame clips. It depends on the exposures, never on the scene."""
-        return max(max(1.0, float(it.sensor.clip.max())) / it.exposure for it in self.analysis.sources())
+        gains = self.camera.lens.gains
+        ceiling = max(max(1.0, float(it.sensor.clip.max())) / it.exposure for it in self.analysis.sources())
+        return ceiling * (1 if gains is None else max(float(gains.max()), 1))
 
-    def linear_srgb(self) -> Floats:
+    def linear_srgb(self, exposure_ev: float = 0.0) -> Floats:
         """Return (H, W, 3) white-balanced linear sRGB, cropped and upright. 1 is the reference's white level."""
-        return self._render(np.float32, lambda rows, _: rows)
+        return self._render(np.float32, 3, lambda rows, _: rows * np.float32(2**exposure_ev))
 
-    def tone_map(self) -> ToneMap:
+    def tone_map(self, finish: Finish = _AS_IT_IS) -> ToneMap:
         """Return the tone mapping that suits this image."""
-        planes = self._cropped()
-        height, width = planes.shape[1:]
-        step = max(1, max(height, width) // _THUMBNAIL_PX)
-        whole = planes[:, : max(height // step, 1) * step, : max(width // step, 1) * step]
-        size = max(width // step, 1), max(height // step, 1)
-        small = np.stack([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in whole])
-        return fit_tone_map(self._to_srgb(small), (height, width))
+        height, width = self._cropped().shape[1:]
+        return fit_tone_map(self._reduced(_THUMBNAIL_PX), (height, width), finish.exposure_ev, finish.tone)
 
     def display_srgb(self, tone_map: ToneMap | None = None) -> Array:
         """Return (H, W, 3) tone-mapped 8-bit sRGB, cropped and upright."""
-        return self._render(np.uint8, (tone_map or self.tone_map()).apply)
+        return self._render(np.uint8, 3, (tone_map or self.tone_map()).apply)
 
-    def save(self, path: PathLike, *, force: bool = False) -> None:
+    def save(self, path: PathLike, finish: Finish = _AS_IT_IS, *, force: bool = False) -> None:
         """Write a .dng, .exr, .tif, .jpg or .png file, completely or not at all.
 
         Args:
@@ -72,23 +80,45 @@ class FusedImage:
         """
         path = Path(path)
         kind = check_target(path, [it.frame.path for it in self.analysis.frames if it.frame.path], force=force)
+        finish.check_suits(kind)
+        if finish.ultrahdr and max(self._cropped().shape) > ULTRA_HDR_PX:
+            raise OutputError(f"{path} would pass Ultra HDR's {ULTRA_HDR_PX} pixels a side; leave out --ultrahdr.")
         with atomically(path, force=force) as file:
             if kind == "dng":
-                write_dng(file, self._cropped(), self.camera, self.headroom)
+                self._write_dng(file, finish)
             elif kind in ("exr", "tif"):
-                write_linear(file, kind, self.linear_srgb())
+                write_linear(file, kind, self.linear_srgb(finish.exposure_ev))
+            elif finish.ultrahdr:
+                rgba = self._render(np.float16, 4, self.tone_map(finish).apply_for_hdr)
+                write_ultra_hdr(file, rgba, exif_block(self.camera))
             else:
-                write_display(file, kind, self.display_srgb())
+                write_display(file, kind, self.display_srgb(self.tone_map(finish)), exif_block(self.camera))
+
+    def _write_dng(self, file: BinaryIO, finish: Finish) -> None:
+        small = self._reduced(_PREVIEW_PX)
+        tones = fit_tone_map(small[::4, ::4], (small.shape[0], small.shape[1]), finish.exposure_ev, finish.tone)
+        camera = replace(self.camera, baseline_ev=self.camera.baseline_ev + finish.exposure_ev)
+        cfa = self.analysis.frames[0].frame.cfa
+        write_dng(file, finish.dng, self.camera_rgb, camera, cfa, math.log2(self.headroom), tones.apply(small))
 
     def _cropped(self) -> Floats:
         return self.camera_rgb[:, *Box(*self.camera.crop).slices] if self.camera.crop else self.camera_rgb
 
-    def _to_srgb(self, planes: Floats) -> Floats:
+    def _reduced(self, side: int) -> Floats:
+        """Return linear sRGB, reduced by a whole factor to no less than `side` along its longer side."""
+        planes = self._cropped()
+        step = max(1, max(planes.shape[1:]) // side)
+        rows, columns = (max(length // step, 1) for length in planes.shape[1:])
+        whole = planes[:, : rows * step, : columns * step]
+        small = parallel_map(lambda plane: cv2.resize(plane, (columns, rows), interpolation=cv2.INTER_AREA), whole)
+        return self._to_srgb(small)
+
+    def _to_srgb(self, planes: Floats | list[Floats]) -> Floats:
         return cv2.transform(cv2.merge(list(planes)), self.camera.colour.camera_to_srgb)
 
-    def _render(self, dtype: type, finish: Callable[[Floats, int], Array]) -> Array:
+    def _render(self, dtype: type, channels: int, finish: Callable[[Floats, int], Array]) -> Array:
         planes, orientation = self._cropped(), self.camera.orientation
-        out: Array = np.empty((*upright(planes[0], orientation).shape, 3), dtype)
+        out: Array = np.empty((*upright(planes[0], orientation).shape, channels), dtype)
         # Only the two quarter turns are not their own inverse.
         as_stored = upright(out, {6: 8, 8: 6}.get(orientation, orientation))
 

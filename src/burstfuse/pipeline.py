@@ -1,20 +1,25 @@
 """The stages in order: calibrate and align the burst, then merge and restore it tile by tile."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from burstfuse.analysis import analyse
 from burstfuse.burst import Burst
+from burstfuse.cfa import tile_pattern
 from burstfuse.errors import InputError
 from burstfuse.image import FusedImage
 from burstfuse.merge.tile import merge_tile
+from burstfuse.merge.usage import Usage
 from burstfuse.parallel import parallel_map
 from burstfuse.read.paths import PathLike
 from burstfuse.render.highlights import repair_highlights
+from burstfuse.render.lens import gains_within, undistort
 from burstfuse.restore import classic, learned
 from burstfuse.restore.network import Network, load_onnx, shipped_network
 from burstfuse.restore.roots import balancing_gains
+from burstfuse.settings import check_range
 from burstfuse.tiles import Box, split
 
 # Tiles of this side stay in the cache. The network's are larger, because it pays more for their margins.
@@ -22,7 +27,14 @@ CLASSIC_TILE_PX, LEARNED_TILE_PX = 400, 640
 
 
 def fuse(
-    burst: Burst, *, reference: int | None = None, fast: bool = False, model: PathLike | Network | None = None
+    burst: Burst,
+    *,
+    reference: int | None = None,
+    fast: bool = False,
+    model: PathLike | Network | None = None,
+    denoise: float = 1.0,
+    deghost: float = 1.0,
+    align: bool = True,
 ) -> FusedImage:
     """Merge a burst into one image.
 
@@ -31,25 +43,42 @@ def fuse(
             little-clipped one.
         fast: Restore without a network.
         model: An ONNX file from ``burstfuse export``, in place of the shipped network.
+        denoise: From 0, which keeps all the grain that merging leaves, to 2.
+        deghost: From 0, which blends whatever moves, to 2.
+        align: False takes the frames as they lie.
     """
+    check_range("denoise", denoise, 0, 2)
+    check_range("deghost", deghost, 0, 2)
     network = None if fast else _network(model)
-    analysis = analyse(burst, reference=reference)
+    analysis = analyse(burst, reference=reference, align=align)
     sources = analysis.sources()
-    frame = sources[0].frame
+    frame, camera = sources[0].frame, sources[0].frame.camera
     gains = balancing_gains(analysis.mean_rgb)
     clip = max(sources, key=lambda source: source.ceiling).sensor.clip
-    neutral = frame.camera.colour.neutral.astype(np.float32)
-    camera_rgb = np.empty((3, *frame.shape), np.float32)
+    neutral = camera.colour.neutral.astype(np.float32)[:, None, None]
+    camera_rgb, usage = np.empty((3, *frame.shape), np.float32), Usage.empty(len(sources), frame.shape)
 
     def develop(core: Box) -> None:
         box = core.grown(learned.MARGIN_PX if network else classic.MARGIN_PX, frame.shape)
-        tile = merge_tile(sources, box)
-        rgb = learned.restore(tile, gains, network) if network else classic.restore(tile, gains)
-        repair_highlights(rgb, tile.clipped, tile.ceiling, clip, neutral)
+        tile = merge_tile(sources, box, deghost)
+        if denoise > 1:
+            tile = replace(tile, shot=tile.shot * denoise**2, read_variance=tile.read_variance * denoise**2)
+        grain = max(1 - denoise, 0)
+        rgb = learned.restore(tile, gains, network, grain) if network else classic.restore(tile, gains, grain)
+        shading = None if camera.lens.gains is None else gains_within(camera.lens.gains, box, frame.shape)
+        if camera.monochrome:  # A pixel's own site holds all its detail.
+            rgb[:] = np.take_along_axis(rgb, tile_pattern(frame.cfa, box.height, box.width), 0)
+        else:
+            repair_highlights(rgb, tile.clipped, tile.ceiling, clip, neutral if shading is None else neutral / shading)
+        if shading is not None:
+            rgb *= shading
         camera_rgb[:, *core.slices] = rgb[:, *core.within(box).slices]
+        usage.paste(tile.usage, core, box)
 
     parallel_map(develop, split(frame.shape, LEARNED_TILE_PX if network else CLASSIC_TILE_PX), "Merging")
-    return FusedImage(camera_rgb=camera_rgb, analysis=analysis)
+    if camera.lens.warp is not None:
+        undistort(camera_rgb, camera.lens.warp)
+    return FusedImage(camera_rgb=camera_rgb, analysis=analysis, usage=usage)
 
 
 def _network(model: PathLike | Network | None) -> Network:

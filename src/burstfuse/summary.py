@@ -16,7 +16,8 @@ def describe(analysis: Analysis) -> dict[str, Any]:
         "camera": frame.camera.name or None,
         "width": frame.shape[1],
         "height": frame.shape[0],
-        "cfa": cfa_name(frame.cfa),
+        "cfa": "mono" if frame.camera.monochrome else cfa_name(frame.cfa),
+        "defects": len(analysis.frames[analysis.reference].repairs.sites),
         "orientation": frame.camera.orientation,
         "white_balance": (1 / frame.camera.colour.neutral).tolist(),
         "reference": analysis.reference,
@@ -54,7 +55,8 @@ def headline(facts: dict[str, Any]) -> list[str]:
     return [
         f"{facts['camera'] or 'Unknown camera'}, {facts['width']}x{facts['height']} {layout}, "
         f"white balance R {red:.3f}, B {blue:.3f}",
-        f"Black {frame['black_dn']:g}, stated white {frame['white_dn']:g}, clips at {clips}",
+        f"Black {frame['black_dn']:g}, stated white {frame['white_dn']:g}, clips at {clips}; "
+        f"{facts['defects']} hot or dead pixels",
     ]
 
 

@@ -12,7 +12,7 @@ _TURNS_DEG = (0.0, -1.3, 1.3, -2.6, 2.6)
 
 def search_rigid(level: Level) -> tuple[float, float, float]:
     """Return the shift (y, x) in sensor pixels and the turn in radians that match the two images best."""
-    fixed, moving = _structure(level.fixed, level.noise), _structure(level.moving, level.noise)
+    fixed, moving = structure(level.fixed, level.noise), structure(level.moving, level.noise)
     height, width = fixed.shape
     reach_y, reach_x = int(_REACH * height) + 1, int(_REACH * width) + 1
     padded = cv2.copyMakeBorder(moving, reach_y, reach_y, reach_x, reach_x, cv2.BORDER_CONSTANT, value=0)
@@ -34,7 +34,7 @@ def search_rigid(level: Level) -> tuple[float, float, float]:
     return best
 
 
-def _structure(image: Floats, noise: float) -> Floats:
+def structure(image: Floats, noise: float) -> Floats:
     """Band-pass, and even out contrast so that one bright moving subject cannot outvote the scene."""
     band = cv2.GaussianBlur(image, (0, 0), 0.7) - cv2.GaussianBlur(image, (0, 0), 2.5)
     energy = cv2.GaussianBlur(band * band, (0, 0), 3)

@@ -12,6 +12,7 @@ from burstfuse.jit import kernel
 
 _BINS_PER_UNIT = 2000
 _LOWEST, _HIGHEST = 0.25, 1.25  # The signals between which a plateau is believed.
+_USUAL = 0.72
 _PLATEAU_BINS = 16
 _STRAY_SAMPLES = 8
 _FIRST_BIN = int(_LOWEST * _BINS_PER_UNIT) - 5 * _PLATEAU_BINS
@@ -46,6 +47,10 @@ def _plateau(counts: Array) -> float | None:
     if not _LOWEST * _BINS_PER_UNIT <= top < len(counts) - 1 or band.sum() <= max(below.sum(), 2 * _STRAY_SAMPLES):
         return None
     centre = int(np.argmax(np.cumsum(band) >= band.sum() / 2))
+    # Far below the stated white, a plain patch is likelier, unless the cut is sharp and the scene runs up to it.
+    is_cut = band[max(centre - 1, 0) : centre + 2].sum() > 0.6 * band.sum() and below.sum() > band.sum() / 500
+    if top < _USUAL * _BINS_PER_UNIT and not is_cut:
+        return None
     # A noisy plateau reaches as far below its centre as above it.
     return (start + max(2 * centre - _PLATEAU_BINS, 0)) / _BINS_PER_UNIT
 

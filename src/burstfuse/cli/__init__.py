@@ -8,7 +8,7 @@ import sys
 import typer
 
 from burstfuse import __version__
-from burstfuse.cli import challenge, lab, photos
+from burstfuse.cli import batch, challenge, lab, photos
 from burstfuse.cli.console import reporting, tell
 from burstfuse.errors import BurstfuseError
 
@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _group in (photos, challenge, lab):
+for _group in (photos, batch, challenge, lab):
     app.add_typer(_group.commands)
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from burstfuse.errors import BurstfuseError, InputError
+from burstfuse.errors import BurstfuseError, InputError, OutputError
+from burstfuse.settings import DngKind
 
 if TYPE_CHECKING:
     from burstfuse.restore.network import Network
@@ -19,7 +20,16 @@ Reference = Annotated[
     int | None,
     typer.Option(metavar="N", help="The frame whose moment and framing to show, from 0. Default: a sharp one."),
 ]
-Cfa = Annotated[str | None, typer.Option(metavar="PATTERN", help="Bare mosaics: the pattern, such as RGGB.")]
+Fast = Annotated[bool, typer.Option("--fast", help="Skip the network: quicker, and somewhat noisier.")]
+Dng = Annotated[DngKind, typer.Option(help="Float RGB, a float mosaic, or integer RGB for older editors.")]
+Exposure = Annotated[float, typer.Option(metavar="EV", help="Brighten or darken the result.")]
+Denoise = Annotated[float, typer.Option(metavar="0..2", help="0 keeps all the grain that merging leaves.")]
+Deghost = Annotated[float, typer.Option(metavar="0..2", help="0 blends whatever moves.")]
+Tone = Annotated[float, typer.Option(metavar="0..2", help="The strength of local tone mapping in JPEG and PNG.")]
+NoAlign = Annotated[bool, typer.Option("--no-align", help="Take the frames as they lie.")]
+UltraHdr = Annotated[bool, typer.Option("--ultrahdr", help="Give a JPEG a gain map for HDR screens.")]
+Report = Annotated[Path | None, typer.Option(metavar="OUT.html", help="Also write a page that shows what was done.")]
+Cfa = Annotated[str | None, typer.Option(metavar="PATTERN", help="Bare mosaics: the pattern, such as RGGB or mono.")]
 Black = Annotated[str | None, typer.Option(metavar="LEVELS", help="Bare mosaics: the black level, or R,G,B.")]
 White = Annotated[str | None, typer.Option(metavar="LEVELS", help="Bare mosaics: the white level, or R,G,B.")]
 Exposures = Annotated[str | None, typer.Option(metavar="LIST", help="Rough exposures, such as 1/640,1/160,1/40.")]
@@ -55,6 +65,15 @@ def size(text: str) -> tuple[int, int]:
     if not match or any(int(side) % 2 or not 32 <= int(side) <= 8192 for side in match.groups()):
         raise InputError(f"--size {text} is not HEIGHTxWIDTH; give even sides from 32 to 8192, as in 768x1536.")
     return int(match[1]), int(match[2])
+
+
+def check_report(path: Path | None, *, force: bool) -> None:
+    from burstfuse.write.target import check_writable
+
+    if path:
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise OutputError(f"{path} has no known format for a report; end its name in .html.")
+        check_writable(path, force=force)
 
 
 def need_lab(job: str) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import math
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +10,7 @@ import typer
 from burstfuse.cli import options
 from burstfuse.cli.console import muted_decoders, show, show_table, tell
 from burstfuse.cli.options import numbers
+from burstfuse.settings import Finish
 
 if TYPE_CHECKING:
     from burstfuse.burst import Burst
@@ -18,18 +18,21 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 
-class DngKind(StrEnum):
-    linear = "linear"
-
-
 @commands.command()
 def merge(
     inputs: options.Inputs,
     output: Annotated[Path, typer.Option("--output", "-o", help="A .dng, .exr, .tif, .jpg or .png file.")],
     reference: options.Reference = None,
-    fast: Annotated[bool, typer.Option("--fast", help="Skip the network: quicker, and somewhat noisier.")] = False,
+    fast: options.Fast = False,
+    dng: options.Dng = "linear",
+    ultrahdr: options.UltraHdr = False,
+    report: options.Report = None,
+    exposure: options.Exposure = 0,
+    denoise: options.Denoise = 1,
+    deghost: options.Deghost = 1,
+    tone: options.Tone = 1,
+    no_align: options.NoAlign = False,
     model: options.Model = "default",
-    dng: Annotated[DngKind, typer.Option(help="The kind of DNG.")] = DngKind.linear,
     force: options.Force = False,
     cfa: options.Cfa = None,
     black: options.Black = None,
@@ -41,19 +44,27 @@ def merge(
     from burstfuse.read.paths import expand_inputs
     from burstfuse.write.target import check_target
 
-    paths = expand_inputs(inputs)
-    kind = check_target(output, paths, force=force)
+    paths, finish = expand_inputs(inputs), Finish(exposure_ev=exposure, tone=tone, dng=dng, ultrahdr=ultrahdr)
+    finish.check_suits(kind := check_target(output, paths, force=force))
+    options.check_report(report, force=force)
     burst = _read(paths, cfa, black, white, exposures, wb)
 
     from burstfuse.pipeline import fuse
 
-    image = fuse(burst, reference=reference, fast=fast, model=None if fast else options.load_model(model))
-    image.save(output, force=force)
+    network = None if fast else options.load_model(model)
+    image = fuse(
+        burst, reference=reference, fast=fast, model=network, denoise=denoise, deghost=deghost, align=not no_align
+    )
+    image.save(output, finish, force=force)
+    if report:
+        from burstfuse.report import merge_section, write_report
+
+        write_report(report, [merge_section(output.name, image, finish)], force=force)
     for note in image.analysis.notes:
         tell(f"note: {note}")
     used = image.analysis.sources()
     show(f"Wrote {output} from {len(used)} of {len(burst.frames)} frames; the reference is {used[0].frame.name}.")
-    if kind == "dng" and (stops := math.log2(image.headroom)) > 0.3:
+    if kind == "dng" and (stops := math.log2(image.headroom) + exposure) > 0.3:
         show(f"In darktable or RawTherapee, add {stops:.1f} EV: they ignore the tag that says so.")
 
 

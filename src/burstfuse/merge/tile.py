@@ -12,6 +12,7 @@ from burstfuse.calibrate.sensor import Sensor
 from burstfuse.jit import kernel
 from burstfuse.merge import running
 from burstfuse.merge.source import Source
+from burstfuse.merge.usage import SPOTS, Usage
 from burstfuse.merge.view import View, view_frame
 from burstfuse.merge.weights import Weigher
 from burstfuse.tiles import Box
@@ -42,19 +43,23 @@ class MergedTile:
     ceiling: Floats
     reference: View
     reference_sensor: Sensor
+    usage: Usage
 
     @property
     def is_mosaic(self) -> bool:
         return len(self.reference.radiance) == 1
 
 
-def merge_tile(sources: Sequence[Source], box: Box) -> MergedTile:
+def merge_tile(sources: Sequence[Source], box: Box, deghost: float = 1.0) -> MergedTile:
     """Merge a box with even sides. The reference comes first in `sources`."""
     totals = np.zeros((box.height, box.width, 3, 2), np.float32)
     reference = view_frame(sources[0], sources[0].motion.flow_yx_px, box)
-    weigher = Weigher(sources[0], reference, max(source.ceiling for source in sources))
-    for view, weight in _weighted_views(reference, sources[1:], box, weigher):
+    weigher = Weigher(sources[0], reference, max(source.ceiling for source in sources), deghost)
+    usage = Usage.empty(len(sources), (box.height, box.width))
+    for index, view, weight, trust in _weighted_views(reference, sources, box, weigher):
         _accumulate(view.radiance, view.colours, view.positions, weight, totals)
+        usage.weights[index] += weight[SPOTS]
+        usage.trust[index] += trust
     state = weigher.state
     planes = np.empty((2, 3, box.height, box.width), np.float32)
     _normalise(totals, state[running.WEIGHT], state[running.LIFT :], planes)
@@ -69,28 +74,33 @@ def merge_tile(sources: Sequence[Source], box: Box) -> MergedTile:
         ceiling=state[running.CEILING],
         reference=reference,
         reference_sensor=sources[0].sensor,
+        usage=usage,
     )
 
 
 def _weighted_views(
-    reference: View, others: Sequence[Source], box: Box, weigher: Weigher
-) -> Iterator[tuple[View, Floats]]:
-    yield reference, weigher.reference_weight
+    reference: View, sources: Sequence[Source], box: Box, weigher: Weigher
+) -> Iterator[tuple[int, View, Floats, Floats | float]]:
+    """Yield a source's index, a view of it, the weight per cell, and the trust that it adds at the usage's spots."""
+    yield 0, reference, weigher.reference_weight, 1.0
     clipped = weigher.state[running.CLIPPED]
-    shortest: tuple[Source, View] | None = None
-    for source in others:
+    shortest, shortest_view = 0, reference
+    for index, source in enumerate(sources[1:], 1):
         view = view_frame(source, source.motion.flow_yx_px, box)
         weight, trust = weigher.weigh(source, view, view.covered)
-        yield view, weight
-        if source.exposure < 0.8 * (shortest[0].exposure if shortest else 1):
-            shortest = source, view
+        # A frame that is clipped or out of view has not been rejected.
+        yield index, view, weight, np.maximum(trust[SPOTS], (view.cells[3][SPOTS] > 0.97) | (view.covered[SPOTS] == 0))
+        if source.exposure < 0.8 * sources[shortest].exposure:
+            shortest, shortest_view = index, view
         # A moving subject gets the weight that the scene's motion could not use.
         if source.motion.subject_yx_px is not None and (mask := _subject_cells(source.motion, box)).any():
             view = view_frame(source, source.motion.subject_yx_px, box)
-            yield view, weigher.weigh(source, view, mask * view.covered * (1 - trust) * (1 - clipped))[0]
+            allowed = mask * view.covered * (1 - trust) * (1 - clipped)
+            weight, trust = weigher.weigh(source, view, allowed)
+            yield index, view, weight, allowed[SPOTS] * trust[SPOTS]
     # A clipped sky that no shorter frame reaches would leave a dull band along the border; mirror into it.
-    if shortest and (gap := (1 - shortest[1].covered) * cv2.dilate(clipped, None)).max() > 0.5:
-        yield shortest[1], weigher.weigh(*shortest, gap)[0]
+    if shortest and (gap := (1 - shortest_view.covered) * cv2.dilate(clipped, None)).max() > 0.5:
+        yield shortest, shortest_view, weigher.weigh(sources[shortest], shortest_view, gap)[0], 0.0
 
 
 def _subject_cells(motion: Motion, box: Box) -> Array:

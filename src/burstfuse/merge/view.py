@@ -10,6 +10,7 @@ import numpy as np
 
 from burstfuse.align.motion import NODE_PX
 from burstfuse.arrays import Array, Floats
+from burstfuse.calibrate.defects import Repairs
 from burstfuse.filters import box_mean
 from burstfuse.jit import helper, kernel
 from burstfuse.merge.source import Source
@@ -54,6 +55,7 @@ def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
     colours = np.empty(radiance.shape, np.uint8)
     gain = np.float32(1 / (frame.range_dn * source.exposure))
     _cut_window(frame.samples, frame.cfa, frame.black_dn, gain, top, left, radiance, colours)
+    _repair(source.repairs, gain, top, left, radiance[0])
     own_cells = np.zeros((4, height // 2, width // 2), np.float32)
     _average_cells(radiance, colours, (source.exposure / source.sensor.clip).astype(np.float32), own_cells)
     cells = np.empty((6, rows, columns), np.float32)
@@ -67,6 +69,14 @@ def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
         cells=cells,
         lift=lift,
     )
+
+
+def _repair(repairs: Repairs, gain: np.float32, top: int, left: int, window: Floats) -> None:
+    if len(repairs.sites):
+        rows = slice(*np.searchsorted(repairs.sites[:, 0], (top, top + len(window))))
+        y, x = (repairs.sites[rows] - (top, left)).T
+        inside = (x >= 0) & (x < window.shape[1])
+        window[y[inside], x[inside]] = gain * repairs.values[rows][inside]
 
 
 def _take_off_lift(source: Source, cells: Floats) -> Floats:

@@ -31,7 +31,8 @@ _BLUR_COST = 2.0
 class Weigher:
     """Weighs the frames of one tile, the reference first."""
 
-    def __init__(self, reference: Source, view: View, highest_ceiling: float) -> None:
+    def __init__(self, reference: Source, view: View, highest_ceiling: float, deghost: float) -> None:
+        self._strictness = np.float32(deghost**3)
         self._reference, self._reference_cells, self._highest_ceiling = reference, view.cells, highest_ceiling
         self.state = running.start((view.cells.shape[1], view.cells.shape[2]))
         # Never zero: where no other frame can be trusted, a clipped reference is still the best there is.
@@ -54,6 +55,7 @@ class Weigher:
         excess = box_mean(differences[3], 3)
         _excess(red, green, blue, excess.ravel())
         excess = box_mean(cv2.dilate(excess, None), 3)
+        excess *= self._strictness
         curvature = box_mean(np.square(cv2.Laplacian(view.cells[1], -1)), 3)
 
         # A blur of variance v changes a value by v / 2 times the Laplacian, which here is per square cell.

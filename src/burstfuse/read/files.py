@@ -41,12 +41,14 @@ def read_burst(
     if not bare:
         if (cfa, black, white) != (None, None, None):
             raise InputError(f"{paths[0]} states its own pattern and levels; leave out --cfa, --black and --white.")
-        frames, notes = zip(*parallel_map(read_camera_raw, paths, "Reading"), strict=True)
+        frames, notes = zip(
+            *parallel_map(lambda path: read_camera_raw(path, len(paths)), paths, "Reading"), strict=True
+        )
         return with_settings(Burst(frames=frames, notes=tuple(dict.fromkeys(sum(notes, ())))), exposures, wb)
     if len(bare) < len(paths):
         raise InputError(f"{bare[0]} is a TIFF or PNG among other kinds of file; pass only the frames of one burst.")
 
-    arrays = parallel_map(read_mosaic, paths, "Reading")
+    arrays = parallel_map(lambda path: read_mosaic(path, len(paths)), paths, "Reading")
     numbers = [frame[1] for frame in map(challenge_frame, paths) if frame]
     if len(numbers) == len(paths):
         cfa = cfa or "GRBG"

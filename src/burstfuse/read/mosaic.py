@@ -8,33 +8,42 @@ from pathlib import Path
 import numpy as np
 
 from burstfuse.arrays import Array
-from burstfuse.burst import Burst, Frame, check_count, check_size
+from burstfuse.burst import Burst, Camera, Frame, check_count, check_size
 from burstfuse.cfa import parse_cfa
 from burstfuse.colour import CameraColour
 from burstfuse.errors import InputError
+from burstfuse.limits import check_memory
 from burstfuse.read.tags import AS_SHOT_TAGS
 
 Levels = float | Sequence[float]
 _LARGEST_SAMPLE = 1e9
 
 
-def read_mosaic(path: Path) -> Array:
-    """Return the (H, W) or (3, H, W) samples of a TIFF or PNG file."""
+def read_mosaic(path: Path, count: int = 1) -> Array:
+    """Return the (H, W) or (3, H, W) samples of a TIFF or PNG file. It is refused if `count` such would not fit."""
+
+    def check(height: int, width: int, bytes_per_pixel: int) -> None:
+        check_size(str(path), height, width)
+        check_memory(str(path), count, height * width, bytes_per_pixel)
+
     try:
         if path.suffix.lower() == ".png":
             import imagecodecs
 
             data = path.read_bytes()
-            check_size(str(path), int.from_bytes(data[20:24]), int.from_bytes(data[16:20]))
+            if not data.startswith(b"\x89PNG"):
+                raise ValueError("no signature")
+            check(int.from_bytes(data[20:24]), int.from_bytes(data[16:20]), 2)
             image = imagecodecs.png_decode(data)
         else:
             import tifffile
 
             with tifffile.TiffFile(path) as file:
-                check_size(str(path), file.pages.first.imagelength, file.pages.first.imagewidth)
-                image = file.asarray()
-    except InputError as error:
-        raise InputError(f"{error} The file may be damaged.") from error
+                page = file.pages.first
+                check(page.imagelength, page.imagewidth, page.nbytes // page.imagelength // page.imagewidth)
+                image = page.asarray() if len(file.pages) == 1 else file.asarray()
+    except InputError:
+        raise
     except Exception as error:  # Decoders raise anything at all on damaged data.
         raise InputError(f"{path} is truncated, damaged or not a {path.suffix} image; export it again.") from error
     if image.ndim == 3 and image.shape[2] == 3:
@@ -58,7 +67,7 @@ def burst_from_arrays(
 
     Args:
         arrays: (N, H, W), or N arrays of (H, W); each is (3, H, W) for ``cfa="RGB"``.
-        cfa: The pattern from the top-left pixel, such as ``"RGGB"``.
+        cfa: The pattern from the top-left pixel, such as ``"RGGB"``; or ``"mono"``.
         black: One level, three (R, G, B), or one per site of the pattern, row by row.
         white: One level or three. By default 1 for floats, and for integers the bit depth that the data fill.
         exposures: Relative exposures, one per frame. They are a prior: the ratios are measured from the pixels.
@@ -66,7 +75,8 @@ def burst_from_arrays(
         names: What messages call the frames.
     """
     check_count(len(arrays))
-    layout = parse_cfa(cfa)
+    camera = Camera(monochrome=cfa.upper() == "MONO")
+    layout = parse_cfa("RGGB" if camera.monochrome else cfa)
     names = names or [f"frame {index}" for index in range(len(arrays))]
     stacks = [_as_samples(np.asarray(array), len(layout), name) for array, name in zip(arrays, names, strict=True)]
     for array, name in zip(arrays, names, strict=True):
@@ -83,7 +93,7 @@ def burst_from_arrays(
             notes = (f"No white level was given, so {white:g} was assumed; set it with --white.",)
     black_dn, white_dn = _per_site(black, layout, "black"), float(_per_site(white, layout, "white").max())
     frames = tuple(
-        Frame(name=name, samples=samples, cfa=layout, black_dn=black_dn, white_dn=white_dn)
+        Frame(name=name, samples=samples, cfa=layout, black_dn=black_dn, white_dn=white_dn, camera=camera)
         for name, samples in zip(names, stacks, strict=True)
     )
     return with_settings(Burst(frames=frames, notes=notes), exposures, wb)
@@ -102,7 +112,7 @@ def with_settings(burst: Burst, exposures: Sequence[float] | None, wb: Sequence[
         for index, frame in enumerate(frames):
             camera = frame.camera
             colour = CameraColour(xyz_to_camera=camera.colour.xyz_to_camera, neutral=1 / np.array([wb[0], 1, wb[1]]))
-            tags = tuple(tag for tag in camera.dng_tags if tag[0] not in AS_SHOT_TAGS)
+            tags = tuple(tag for tag in camera.dng_tags if tag.code not in AS_SHOT_TAGS)
             frames[index] = replace(frame, camera=replace(camera, colour=colour, dng_tags=tags))
     return replace(burst, frames=tuple(frames))
 

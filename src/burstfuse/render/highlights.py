@@ -16,12 +16,12 @@ def repair_highlights(camera_rgb: Floats, clipped: Floats, ceiling: Floats, clip
     Args:
         clipped, ceiling: As in `MergedTile`.
         clip: (3,), the signal at which each colour clips.
-        neutral: (3,), the camera's response to white.
+        neutral: (3, 1, 1) or (3, H, W), the camera's response to white.
     """
     if clipped.max() > 0.02:
         size = camera_rgb.shape[:0:-1]
         share, ceiling = cv2.resize(cv2.dilate(clipped, None), size), cv2.resize(ceiling, size)
-        _repair(camera_rgb.reshape(3, -1), share.ravel(), ceiling.ravel(), clip[1] / clip, neutral)
+        _repair(camera_rgb.reshape(3, -1), share.ravel(), ceiling.ravel(), clip[1] / clip, neutral.reshape(3, -1))
 
 
 @helper
@@ -38,7 +38,8 @@ def _repair(rgb: Floats, share: Floats, ceiling: Floats, per_clip: Floats, neutr
             lost_r = amount * _lost(rgb[0, i] * per_clip[0] / ceiling[i])
             lost_g = amount * _lost(rgb[1, i] * per_clip[1] / ceiling[i])
             lost_b = amount * _lost(rgb[2, i] * per_clip[2] / ceiling[i])
-            r, g, b = rgb[0, i] / neutral[0], rgb[1, i] / neutral[1], rgb[2, i] / neutral[2]
+            k = min(i, neutral.shape[1] - 1)
+            r, g, b = rgb[0, i] / neutral[0, k], rgb[1, i] / neutral[1, k], rgb[2, i] / neutral[2, k]
             top = max(r, g, b)
             second = max(min(lost_r, lost_g), min(max(lost_r, lost_g), lost_b))
             r, g, b = (
@@ -46,6 +47,6 @@ def _repair(rgb: Floats, share: Floats, ceiling: Floats, per_clip: Floats, neutr
                 g + lost_g * max((r + b) * half - g, zero),
                 b + lost_b * max((r + g) * half - b, zero),
             )
-            rgb[0, i] = (r + second * (top - r)) * neutral[0]
-            rgb[1, i] = (g + second * (top - g)) * neutral[1]
-            rgb[2, i] = (b + second * (top - b)) * neutral[2]
+            rgb[0, i] = (r + second * (top - r)) * neutral[0, k]
+            rgb[1, i] = (g + second * (top - g)) * neutral[1, k]
+            rgb[2, i] = (b + second * (top - b)) * neutral[2, k]

@@ -22,28 +22,41 @@ _SHOWN_STOPS = 4.5  # The span of lighting that is left as it is.
 _MOST_LIFT_EV = 3.5
 _WHITE = 2.2  # The value after the gain that becomes display white.
 _CURVE_STEPS = 4096
+_HDR_GAIN, _HDR_PEAK = 1.25, 4.9  # The curve's slope in the mid-tones, and 1,000 nits over the white of paper.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class ToneMap:
     """Attributes:
     gains: (rows, columns, bins), over the picture and over log2 luminance from `darkest_ev` up.
+        middle_gain: The gain of the picture's median lighting.
     """
 
     gains: Floats
+    middle_gain: float
     darkest_ev: float
     shape: tuple[int, int]
 
     def apply(self, linear_srgb: Floats, top: int = 0) -> Array:
         """Return (H, W, 3) 8-bit sRGB for (H, W, 3) rows of the picture, starting at row `top`."""
-        luminance = np.maximum(linear_srgb @ LUMINANCE, np.float32(2.0**self.darkest_ev))
-        bins = (np.log2(luminance) - np.float32(self.darkest_ev)) * np.float32(_BINS_PER_STOP)
         out = np.empty(linear_srgb.shape, np.uint8)
-        _develop(linear_srgb, bins, self.gains, top, self.shape[0], _CURVE, out)
+        _develop(linear_srgb, self._local_gains(linear_srgb, top), _CURVE, out)
         return out
 
+    def apply_for_hdr(self, linear_srgb: Floats, top: int = 0) -> Floats:
+        """Return (H, W, 4) linear RGBA for an HDR screen: shadows lifted as ever, highlights left to shine."""
+        gains = np.float32(_HDR_GAIN) * np.maximum(self._local_gains(linear_srgb, top), np.float32(self.middle_gain))
+        lit = np.maximum(linear_srgb * gains[..., None], 0)
+        return cv2.cvtColor(lit / np.sqrt(1 + (lit / _HDR_PEAK) ** 2), cv2.COLOR_RGB2RGBA)
 
-def fit_tone_map(thumbnail: Floats, shape: tuple[int, int]) -> ToneMap:
+    def _local_gains(self, linear_srgb: Floats, top: int) -> Floats:
+        luminance = np.maximum(linear_srgb @ LUMINANCE, np.float32(2.0**self.darkest_ev))
+        values = (np.log2(luminance) - np.float32(self.darkest_ev)) * np.float32(_BINS_PER_STOP)
+        _look_up(values, self.gains, top, self.shape[0])
+        return values
+
+
+def fit_tone_map(thumbnail: Floats, shape: tuple[int, int], bias_ev: float = 0.0, strength: float = 1.0) -> ToneMap:
     """Fit the gains for a picture of `shape` to its (h, w, 3) linear sRGB thumbnail. 1 is the reference's white."""
     luminance = thumbnail @ LUMINANCE
     brightest_ev = float(np.log2(max(float(luminance.max()), 1e-4))) + 2
@@ -66,13 +79,16 @@ def fit_tone_map(thumbnail: Floats, shape: tuple[int, int]) -> ToneMap:
     lighting = (totals + prior * own) / (counts + prior)
 
     dark, middle, bright = np.percentile(lighting[where], [4, 50, 99])
-    slope = np.clip(_SHOWN_STOPS / max(bright - dark, 1e-3), 0.45, 1)
+    slope = np.clip(_SHOWN_STOPS / max(bright - dark, 1e-3), 0.45, 1) ** strength
     # Part of the way to mid-grey: night stays darker than day, and a bright scene stays bright.
     shortfall_ev = np.log2(_MID_GREY) - middle
     exposure_ev = np.clip((0.75 if shortfall_ev > 0 else 0.35) * shortfall_ev + 0.2, -3, 5)
     local_ev = np.minimum((slope - 1) * (np.maximum(lighting, dark - 1) - middle), _MOST_LIFT_EV)
     exposure_ev = min(exposure_ev, np.log2(_WHITE) - 1.1 - (middle + slope * (bright - middle)))
-    return ToneMap(gains=np.exp2(exposure_ev + local_ev).astype(np.float32), darkest_ev=darkest_ev, shape=shape)
+    gain = float(2 ** (bias_ev + exposure_ev))
+    return ToneMap(
+        gains=(gain * np.exp2(local_ev)).astype(np.float32), middle_gain=gain, darkest_ev=darkest_ev, shape=shape
+    )
 
 
 def _spread(grid: Array) -> Array:
@@ -99,23 +115,30 @@ def _shown(value: np.float32, curve: Floats) -> np.uint8:
 
 
 @kernel
-def _develop(rgb: Floats, bins: Floats, gains: Floats, top: int, height: int, curve: Floats, out: Array) -> None:
+def _develop(rgb: Floats, gain: Floats, curve: Floats, out: Array) -> None:
+    for y in range(rgb.shape[0]):
+        for x in range(rgb.shape[1]):
+            for colour in range(3):
+                out[y, x, colour] = _shown(rgb[y, x, colour] * gain[y, x], curve)
+
+
+@kernel
+def _look_up(bins: Floats, gains: Floats, top: int, height: int) -> None:
+    """Replace each pixel's place among the bins by its gain."""
     rows, columns, depth = gains.shape
     line = np.empty((columns, depth), np.float32)
-    per_pixel, deepest = np.float32((columns - 1) / rgb.shape[1]), np.float32(depth - 1.001)
-    for y in range(rgb.shape[0]):
+    per_pixel, deepest = np.float32((columns - 1) / bins.shape[1]), np.float32(depth - 1.001)
+    for y in range(bins.shape[0]):
         position = (top + y) * (rows - 1) / height
         i, fy = int(position), np.float32(position % 1)
         for j in range(columns):
             for k in range(depth):
                 line[j, k] = gains[i, j, k] + fy * (gains[i + 1, j, k] - gains[i, j, k])
-        for x in range(rgb.shape[1]):
+        for x in range(bins.shape[1]):
             across, deep = np.float32(x) * per_pixel, min(max(bins[y, x], np.float32(0)), deepest)
             column, level = np.uint32(across), np.uint32(deep)
             fx, fz = across - np.float32(column), deep - np.float32(level)
             right, above = np.uint32(column + 1), np.uint32(level + 1)
             lower = line[column, level] + fx * (line[right, level] - line[column, level])
             upper = line[column, above] + fx * (line[right, above] - line[column, above])
-            gain = lower + fz * (upper - lower)
-            for colour in range(3):
-                out[y, x, colour] = _shown(rgb[y, x, colour] * gain, curve)
+            bins[y, x] = lower + fz * (upper - lower)

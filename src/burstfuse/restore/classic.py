@@ -12,7 +12,7 @@ from burstfuse.restore.denoise import shrink
 from burstfuse.restore.deviation import reference_deviation
 from burstfuse.restore.roots import PAD_PX, from_roots, pad_cells, to_roots
 
-MARGIN_PX = 24
+MARGIN_PX = 32
 _MEAN_PX = 8
 
 # How much of a pixel's noise each band is taken to hold, from fine to coarse, and the least gain of any band.
@@ -23,7 +23,7 @@ _TO_OPPONENT = np.array([[0.25, 0.5, 0.25], [0.5, -1, 0.5], [0.35, 0, -0.35]], n
 _FROM_OPPONENT = np.linalg.inv(_TO_OPPONENT)
 
 
-def restore(tile: MergedTile, gains: Floats) -> Floats:
+def restore(tile: MergedTile, gains: Floats, grain: float = 0.0) -> Floats:
     """Return a tile's (3, H, W) camera RGB."""
     roots = to_roots(tile, gains)
     variances = [cv2.resize(roots.variance, None, fx=2, fy=2), roots.variance, cv2.pyrDown(roots.variance)]
@@ -39,7 +39,7 @@ def restore(tile: MergedTile, gains: Floats) -> Floats:
     if tile.is_mosaic and faded.any():
         steps, colours = reference_deviation(tile, roots, planes)
         _pull_to_reference(planes, steps[0], colours[0], faded, roots.variance)
-    return from_roots(planes, roots, _MEAN_PX)
+    return from_roots(planes, roots, _MEAN_PX, grain)
 
 
 @kernel

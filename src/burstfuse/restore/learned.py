@@ -13,7 +13,7 @@ CELL_MULTIPLE = 8
 _MEAN_PX = 16
 
 
-def restore(tile: MergedTile, gains: Floats, network: Network) -> Floats:
+def restore(tile: MergedTile, gains: Floats, network: Network, grain: float = 0.0) -> Floats:
     """Return a tile's (3, H, W) camera RGB."""
     features = encode(tile, gains)
     channels = features.channels
@@ -21,4 +21,4 @@ def restore(tile: MergedTile, gains: Floats, network: Network) -> Floats:
     if rows % CELL_MULTIPLE or columns % CELL_MULTIPLE:
         channels = np.pad(channels, ((0, 0), (0, -rows % CELL_MULTIPLE), (0, -columns % CELL_MULTIPLE)))
     correction = np.ascontiguousarray(network.run(channels)[:, :rows, :columns])
-    return from_roots(features.corrected(correction), features.roots, _MEAN_PX)
+    return from_roots(features.corrected(correction), features.roots, _MEAN_PX, grain)

@@ -61,14 +61,17 @@ def to_roots(tile: MergedTile, gains: Floats) -> Roots:
     )
 
 
-def from_roots(estimate: Floats, roots: Roots, mean_px: int) -> Floats:
+def from_roots(estimate: Floats, roots: Roots, mean_px: int, grain: float) -> Floats:
     """Return the unpadded (3, H, W) camera RGB of an estimate in the root domain.
 
     Args:
         mean_px: The side of the blocks whose means are matched to the samples'. Averaging noisy roots falls short of
             the root of their mean, which would darken and tint the shadows.
+        grain: The share of the samples' noise to put back, in brightness alone.
     """
     _, height, width = estimate.shape
+    if grain:
+        estimate = estimate + np.float32(grain) * np.average(roots.values - estimate, 0, roots.weights)
     out = np.empty((3, height - 2 * PAD_PX, width - 2 * PAD_PX), np.float32)
     for colour, plane in enumerate(estimate):
         sums = np.zeros((2, -(-height // mean_px), -(-width // mean_px)), np.float32)

@@ -1,5 +1,6 @@
 """Simulated bursts as the files that a camera or the challenge would give."""
 
+import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,10 +11,36 @@ from burstfuse.burst import Frame
 from burstfuse.challenge.layout import tiff_bytes
 from burstfuse.colour import encode_srgb
 from burstfuse.parallel import parallel_map
+from burstfuse.read.tags import SOFTWARE
 from burstfuse.simulate.camera import Simulation
 from burstfuse.simulate.dataset import SimulatedSet
-from burstfuse.write.dng import frame_dng
+from burstfuse.tiff import LONG, SHORT, Code, Tag, TiffWriter, fraction_tag, text_tag
+from burstfuse.tiles import Box
+from burstfuse.write.dng import camera_tags, raw_tags, strip_tags
+from burstfuse.write.metadata import shot_tags
 from burstfuse.write.target import make_folder, write_bytes
+
+
+def frame_dng(frame: Frame, *extra: Tag) -> bytes:
+    """Return an integer frame as the uncompressed DNG that a camera might have written, with `extra` tags."""
+    camera, layers = frame.camera, len(frame.cfa)
+    writer = TiffWriter(buffer := io.BytesIO())
+    pattern = frame.cfa if layers == 1 and not camera.monochrome else None
+    black = frame.black_dn[:, :1, :1] if pattern is None else frame.black_dn[:, :2, :2]
+    photo = [fraction_tag(Code.ExposureTime, frame.exposure_s)] if frame.exposure_s else []
+    photo += [Tag(Code.ISO, SHORT, (round(frame.iso),))] if frame.iso else []
+    tags = [
+        *strip_tags(writer, frame.samples.transpose(1, 2, 0).astype("<u2").tobytes(), frame.shape[0]),
+        *raw_tags(frame.shape, layers, pattern, camera.crop and Box(*camera.crop)),
+        Tag(Code.BlackLevelRepeatDim, SHORT, black.shape[1:]),
+        fraction_tag(Code.BlackLevel, black, denominator=256),
+        Tag(Code.WhiteLevel, LONG, (round(frame.white_dn),) * layers),
+        *camera_tags(camera),
+        *shot_tags(writer, camera, *photo),
+        text_tag(Code.Software, f"{SOFTWARE} simulator"),
+    ]
+    writer.finish([*tags, *extra])
+    return buffer.getvalue()
 
 
 def save_frames(frames: tuple[Frame, ...], folder: Path, *, force: bool = False) -> None:

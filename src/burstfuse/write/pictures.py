@@ -1,8 +1,10 @@
-"""EXR, TIFF, JPEG and PNG."""
+"""EXR, TIFF, JPEG and PNG, each with its colour space."""
 
+import struct
 from typing import BinaryIO
 
 import cv2
+import numpy as np
 
 from burstfuse.arrays import Array, Floats
 from burstfuse.errors import OutputError
@@ -12,25 +14,46 @@ from burstfuse.read.tags import SOFTWARE
 # Red, green, blue and white of sRGB, as x and y.
 _CHROMATICITIES = (0.64, 0.33, 0.3, 0.6, 0.15, 0.06, 0.3127, 0.329)
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
+ULTRA_HDR_PX = 8192
 
 
 def write_linear(file: BinaryIO, kind: str, linear_srgb: Floats) -> None:
     """Write contiguous (H, W, 3) float32 as ``"exr"`` or ``"tif"``."""
     if kind == "tif":
+        import imagecodecs
         import tifffile
 
-        tifffile.imwrite(file, linear_srgb, photometric="rgb", software=SOFTWARE, metadata=None)
+        icc = imagecodecs.cms_profile("rgb", whitepoint=_CHROMATICITIES[6:], primaries=_CHROMATICITIES[:6], gamma=1.0)
+        tifffile.imwrite(file, linear_srgb, photometric="rgb", software=SOFTWARE, iccprofile=icc, metadata=None)
         return
     import OpenEXR
 
     header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage, "chromaticities": _CHROMATICITIES}
     OpenEXR.set_global_thread_count(core_count())
-    OpenEXR.File(header, {"RGB": linear_srgb}).write(file)
+    try:
+        OpenEXR.File(header, {"RGB": linear_srgb}).write(file)
+    except RuntimeError as error:  # How the library passes on a failed write.
+        raise OSError(str(error).splitlines()[0]) from error
 
 
-def write_display(file: BinaryIO, kind: str, display_srgb: Array) -> None:
+def write_display(file: BinaryIO, kind: str, display_srgb: Array, exif: bytes = b"") -> None:
     """Write (H, W, 3) uint8 as ``"jpg"`` or ``"png"``."""
-    ok, data = cv2.imencode(f".{kind}", cv2.cvtColor(display_srgb, cv2.COLOR_RGB2BGR), _JPEG if kind == "jpg" else ())
+    import imagecodecs
+
+    blocks = {cv2.IMAGE_METADATA_ICCP: imagecodecs.cms_profile("srgb"), cv2.IMAGE_METADATA_EXIF: exif}
+    metadata = {key: np.frombuffer(block, np.uint8) for key, block in blocks.items() if block}
+    bgr, options = cv2.cvtColor(display_srgb, cv2.COLOR_RGB2BGR), _JPEG if kind == "jpg" else ()
+    ok, data = cv2.imencodeWithMetadata(f".{kind}", bgr, list(metadata), list(metadata.values()), options)
     if not ok:
         raise OutputError(f"The picture is too large for a .{kind} file; write a .tif instead.")
     file.write(data)
+
+
+def write_ultra_hdr(file: BinaryIO, linear_rgba: Array, exif: bytes) -> None:
+    """Write (H, W, 4) float16 linear sRGB, whose 1 is the white of paper, as a JPEG with a gain map."""
+    import imagecodecs
+
+    codec = imagecodecs.ULTRAHDR
+    data = imagecodecs.ultrahdr_encode(linear_rgba, 95, gamut=codec.CG.BT_709, transfer=codec.CT.LINEAR, nits=1000)
+    # The index of images counts from its own place, so a segment may go in before it.
+    file.writelines([data[:2], struct.pack(">HH6s", 0xFFE1, len(exif) + 8, b"Exif"), exif, data[2:]])

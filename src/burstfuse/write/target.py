@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,7 +52,7 @@ def write_bytes(path: Path, data: bytes, *, force: bool) -> None:
 @contextmanager
 def atomically(path: Path, *, force: bool) -> Iterator[BinaryIO]:
     """Open a hidden file beside `path`, and give it that name only when the block has succeeded."""
-    temporary = path.with_name(f".burstfuse-{secrets.token_hex(6)}.part")
+    temporary = path.with_name(f"{_stem(path)}-{secrets.token_hex(6)}.part")
     with _explained(path):
         try:
             with temporary.open("xb") as file:
@@ -60,6 +61,20 @@ def atomically(path: Path, *, force: bool) -> Iterator[BinaryIO]:
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def remove_leftovers(paths: Iterable[Path]) -> None:
+    """Delete the hidden files that a killed process left while it was writing one of `paths`."""
+    stems = {path.with_name(_stem(path)) for path in paths}
+    for folder in {stem.parent for stem in stems}:
+        for part in folder.glob(".burstfuse-*.part"):
+            if part.with_name(part.name.rpartition("-")[0]) in stems:
+                with _explained(part):
+                    part.unlink(missing_ok=True)
+
+
+def _stem(path: Path) -> str:
+    return f".burstfuse-{zlib.crc32(os.fsencode(path.name)):08x}"
 
 
 def _check_free(path: Path, *, force: bool) -> None:

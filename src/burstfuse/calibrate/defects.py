@@ -1,0 +1,116 @@
+"""Hot and dead pixels.
+
+A defect stands out from its own colour's neighbours, stays on its sensor site from frame to frame, and leaves the
+sites next to it untouched. A star fails the last test, since a lens spreads every point; a glint fails the second.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from burstfuse.arrays import Array, Floats
+from burstfuse.burst import Frame
+from burstfuse.calibrate.sensor import Sensor
+from burstfuse.jit import kernel
+
+_MOST = 20_000
+_SIGMAS = 6.0
+_LARGEST_SPILL = 0.1
+_AROUND = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x])
+_WINDOW = np.array([(y, x) for y in range(-2, 3) for x in range(-2, 3) if y or x])
+
+
+class Repairs(NamedTuple):
+    """(K, 2) sites (y, x) in order of rows, and the (K,) counts above black that take their samples' place."""
+
+    sites: Array
+    values: Floats
+
+
+NO_REPAIRS = Repairs(np.empty((0, 2), int), np.empty(0, np.float32))
+
+
+def find_repairs(frames: Sequence[Frame], sensors: Sequence[Sensor], exposures: Array) -> list[Repairs]:
+    """Return each frame's repairs. Frames that are already RGB get none."""
+    if len(frames[0].cfa) == 3:
+        return [NO_REPAIRS] * len(frames)
+    # Stuck pixels show best in the shortest frame, and leaking ones in the longest.
+    extremes = {int(np.argmin(exposures)), int(np.argmax(exposures))} if np.ptp(np.log2(exposures)) > 0.5 else {0}
+    sites = np.unique(np.concatenate([_candidates(frames[index], sensors[index]) for index in extremes]), axis=0)
+    if len(sites):
+        sites = sites[_confirmed(frames, sensors, sites)]
+    return [Repairs(sites, _replacements(frame, sites)) if len(sites) else NO_REPAIRS for frame in frames]
+
+
+def _candidates(frame: Frame, sensor: Sensor) -> Array:
+    found, noise = np.empty((_MOST, 2), np.int64), sensor.noise
+    shot, read = _SIGMAS**2 * noise.shot * frame.range_dn, _SIGMAS**2 * noise.read_variance * frame.range_dn**2
+    constants = np.array([frame.black_dn.mean(), shot, read], np.float32)
+    return found[: _scan(frame.samples[0], frame.period, constants, found)]
+
+
+def _above_black(frame: Frame, sites: Array) -> Floats:
+    """Return the counts at (..., 2) sites. One beyond the frame gives way to its like two periods further in."""
+    period = frame.period
+    sites = sites + 2 * period * ((sites < 0).astype(int) - (sites >= frame.shape))
+    y, x = np.moveaxis(sites, -1, 0)
+    return frame.samples[0, y, x] - frame.black_dn[0, y % period, x % period]
+
+
+def _confirmed(frames: Sequence[Frame], sensors: Sequence[Sensor], sites: Array) -> Array:
+    period = frames[0].period
+    votes, chances, excess, spill = np.zeros((4, len(sites)))
+    beside = sites[:, None] + _AROUND[[1, 3, 4, 6]]
+    for frame, sensor in zip(frames, sensors, strict=True):
+        own, around, adjacent, beyond = (
+            _above_black(frame, where) / frame.range_dn
+            for where in (sites, sites[:, None] + period * _AROUND, beside, beside[:, :, None] + period * _AROUND)
+        )
+        low, level, high = around.min(1), np.median(around, 1), around.max(1)
+        margin = 0.7 * _SIGMAS * np.sqrt(sensor.noise.variance(level)) + 0.25 * (high - low)
+        hot, dead = own > 1.25 * high + margin, own < 0.5 * low - margin
+        # A frame has no say where a defect could not have shown in it.
+        visible = np.where(own > level, 1.25 * high + margin < sensor.clip.min(), 0.5 * low > margin)
+        votes, chances = votes + (hot | dead), chances + (hot | dead | visible)
+        excess += (hot | dead) * abs(own - level)
+        spill += (hot | dead) * np.sign(own - level) * (adjacent - np.median(beyond, 2)).mean(1)
+    return (votes >= np.maximum(0.6 * chances, min(len(frames) - 1, 2) * (chances > 1))) & (
+        abs(spill) < _LARGEST_SPILL * excess
+    )
+
+
+def _replacements(frame: Frame, sites: Array) -> Floats:
+    """Return the median of the nearest samples of each site's colour."""
+    near = sites[:, None] + _WINDOW
+    own, colours = (frame.cfa[0, *np.moveaxis(where % frame.period, -1, 0)] for where in (sites, near))
+    nearest = np.argsort(np.where(colours == own[:, None], np.square(_WINDOW).sum(1), 99), 1, kind="stable")[:, :4]
+    return np.median(np.take_along_axis(_above_black(frame, near), nearest, 1), 1).astype(np.float32)
+
+
+@kernel
+def _scan(samples: Array, period: int, constants: Floats, found: Array) -> int:
+    """Note the samples that stand out from the four nearest on their site of the pattern, and return how many."""
+    height, width = samples.shape
+    black, shot, read, zero = constants[0], constants[1], constants[2], np.float32(0)
+    flags, row, count = np.empty(width, np.uint8), np.empty(width + 2 * period, samples.dtype), 0
+    inner, right = row[period:], row[2 * period :]
+    for y in range(height):
+        above, below = y - period if y >= period else y + period, y + period if y + period < height else y - period
+        up, down, middle, flagged = samples[above], samples[below], samples[y], np.uint8(0)
+        for x in range(width):
+            inner[x] = middle[x]
+        for x in range(period):
+            row[x], inner[width + x] = middle[x + period], middle[width + x - 2 * period]
+        for x in range(width):
+            a, b, c, d = np.float32(up[x]), np.float32(down[x]), np.float32(row[x]), np.float32(right[x])
+            low, high, own = min(a, b, c, d) - black, max(a, b, c, d) - black, np.float32(middle[x]) - black
+            beyond = max(own - np.float32(1.25) * high, np.float32(0.5) * low - own) - np.float32(0.25) * (high - low)
+            flags[x] = beyond * abs(beyond) > np.float32(0.5) * (shot * max(low, zero) + read)
+            flagged |= flags[x]
+        if flagged:
+            for x in range(len(flags)):
+                if flags[x] and count < len(found):
+                    found[count, 0], found[count, 1] = y, x
+                    count += 1
+    return count

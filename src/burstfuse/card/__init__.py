@@ -1,0 +1,1 @@
+"""Find the bursts in a memory card's folders, and merge them all."""

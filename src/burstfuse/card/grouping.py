@@ -1,0 +1,106 @@
+"""Which shots belong together: those taken without a pause, of one scene, within one exposure cycle."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from itertools import pairwise
+
+from burstfuse.burst import MAX_FRAMES
+from burstfuse.card.likeness import differ, thumbnail
+from burstfuse.card.shots import Shot
+from burstfuse.parallel import parallel_map
+
+Group = Sequence[Shot]
+
+# Most cameras keep whole seconds, so frames half a second apart can seem one and a half apart.
+_LONGEST_PAUSE_S = 2.0
+_SAME_EV = 0.12
+
+
+def group_shots(shots: Sequence[Shot], frames: int | None = None) -> list[Group]:
+    """Return the bursts in order. With `frames`, each camera's files in a folder are simply counted off."""
+    by_camera: dict[tuple[object, ...], list[Shot]] = {}
+    for shot in shots:
+        # Counting must not slip at a file whose header is lost, so then only the kind of file tells cameras apart.
+        camera = (shot.path.parent, shot.path.suffix.lower()) if frames else shot.camera
+        by_camera.setdefault(camera, []).append(shot)
+    if frames:
+        return [run[start : start + frames] for run in by_camera.values() for start in range(0, len(run), frames)]
+    groups: list[Group] = [[shot] for shot in shots if shot.problem]
+    by_camera.pop((), None)
+    runs = [run for series in by_camera.values() for run in _split(_in_time(series), _pauses)]
+    compared = [shot for run in runs if len(run) > 1 for shot in run]
+    thumbnails = dict(zip(compared, parallel_map(lambda shot: thumbnail(shot.path), compared, "Grouping"), strict=True))
+
+    def new_scenes(run: Group) -> Iterable[int]:
+        # One odd frame, such as a flash or a passer-by, does not end a burst.
+        for index in range(1, len(run)):
+            pairs = ((index - 1, index), (index - 2, index), (index - 1, index + 1))
+            if all(differ(thumbnails[run[a]], thumbnails[run[b]]) for a, b in pairs if a >= 0 and b < len(run)):
+                yield index
+
+    for cuts in (new_scenes, _new_cycles, _too_many):
+        runs = [part for run in runs for part in _split(run, cuts)]
+    order = {shot: index for index, shot in enumerate(shots)}
+    return sorted([*groups, *runs], key=lambda group: order[group[0]])
+
+
+def _in_time(series: list[Shot]) -> list[Shot]:
+    """Sort by time, since a burst may run on into a new folder, or from 9999 to 0001."""
+    folders: dict[object, int] = {}
+    twins: dict[tuple[str, datetime | None], int] = {}
+    for shot in series:
+        # Copies of a card hold the same names at the same times; each copy's folder keeps to itself.
+        seen = twins[shot.path.name, shot.time] = twins.get((shot.path.name, shot.time), -1) + 1
+        folders[shot.path.parent] = max(folders.get(shot.path.parent, 0), seen)
+    return sorted(series, key=lambda shot: (folders[shot.path.parent], shot.time or datetime.min))
+
+
+def _split(run: Group, cuts: Callable[[Group], Iterable[int]]) -> list[Group]:
+    return [run[start:stop] for start, stop in pairwise([0, *cuts(run), len(run)])]
+
+
+def _pauses(series: Group) -> Iterable[int]:
+    for index, (before, after) in enumerate(pairwise(series), 1):
+        if before.time and after.time:
+            # Makers differ on whether a frame's time is its start or its end.
+            gap = (after.time - before.time).total_seconds()
+            if gap < 0 or gap - max(before.seconds, after.seconds) > _LONGEST_PAUSE_S:
+                yield index
+        elif before.time or after.time or before.path.parent != after.path.parent:
+            yield index
+
+
+def _new_cycles(run: Group) -> Iterable[int]:
+    """Cut where an exposure comes back after others, or where the steps between exposures start to repeat."""
+    # The bias shows a bracket's cycle even if the metering drifts from one set to the next.
+    stops = [shot.bias_ev or 0.0 for shot in run]
+    if len(set(stops)) == 1:
+        stops = [math.log2(shot.exposure or 1) for shot in run]
+    steps = [after - before for before, after in pairwise(stops)]
+    if max(stops) - min(stops) < 0.6:  # A burst on automatic exposure, not a bracket.
+        return
+    for period in range(2, len(run) // 2 + 1):
+        within = [index for index in range(len(steps)) if (index + 1) % period]
+        repeats = all(abs(steps[index] - steps[index % period]) < _SAME_EV for index in within)
+        if len(run) % period == 0 and repeats and _is_cycle(stops[:period], stops[period : 2 * period]):
+            yield from range(period, len(run), period)
+            return
+    start = 0
+    for index in range(1, len(run)):
+        earlier = [abs(stop - stops[index]) < _SAME_EV for stop in stops[start:index]]
+        if any(earlier) and not earlier[-1]:
+            yield index
+            start = index
+
+
+def _is_cycle(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Tell whether two stretches with equal steps are one bracket twice, and not the halves of a long one."""
+    return max(first) - min(first) >= 0.6 and abs(first[0] - second[0]) < min(
+        1 + _SAME_EV, (max(first) - min(first)) / 2
+    )
+
+
+def _too_many(run: Group) -> Iterable[int]:
+    parts = -(-len(run) // MAX_FRAMES)
+    return (len(run) * part // parts for part in range(1, parts))

@@ -1,0 +1,59 @@
+"""Whether two shots show the same scene, judged on thumbnails at any two exposures."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from burstfuse.align.search import structure
+from burstfuse.arrays import Floats
+from burstfuse.errors import InputError
+from burstfuse.read.camera_raw import opened
+from burstfuse.read.tags import read_tags
+
+_SHAPE = (64, 96)
+_REACH = (9, 13)
+_LEAST_CORRELATION = 0.4
+
+
+def thumbnail(path: Path) -> Floats | None:
+    """Return a small grey picture, display-encoded from 0 to 1, or None if the file cannot be read."""
+    import rawpy
+
+    with suppress(InputError), opened(path, read_tags(path)) as raw:
+        with suppress(rawpy.LibRawNonFatalError, cv2.error):
+            # The camera's own preview is some twenty times quicker than the raw data.
+            if (preview := raw.extract_thumb()).format == rawpy.ThumbFormat.JPEG:
+                flags = cv2.IMREAD_REDUCED_GRAYSCALE_2 if len(preview.data) < 2e5 else cv2.IMREAD_REDUCED_GRAYSCALE_8
+                grey = cv2.imdecode(np.frombuffer(preview.data, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
+                return _reduced(np.asarray(grey, np.float32) / 255)
+        samples, black = raw.raw_image_visible, np.mean(raw.black_level_per_channel)
+        grey = cv2.blur(samples if samples.ndim == 2 else samples[..., samples.shape[2] // 3], (2, 2))
+        return np.sqrt(np.clip((_reduced(grey) - black) / max(raw.white_level - black, 1), 0, 1), dtype=np.float32)
+    return None
+
+
+def _reduced(grey: Floats) -> Floats:
+    return cv2.resize(grey.astype(np.float32), _SHAPE[::-1], interpolation=cv2.INTER_AREA)
+
+
+def differ(first: Floats | None, second: Floats | None) -> bool:
+    """Tell whether two thumbnails clearly show different scenes. Blank ones differ from nothing."""
+    if first is None or second is None:
+        return False
+    # Both are cut to the share of the scene that neither clips nor crushes.
+    dark = max(float(np.mean(image < 0.02)) for image in (first, second))
+    bright = min(float(np.mean(image < 0.94)) for image in (first, second))
+    if bright - dark < 0.15:
+        return False
+    bands = []
+    for image in (first, second):
+        cut = np.clip(image, *np.quantile(image, [dark, bright]).tolist())
+        # The finest band's median is the noise's, of which the band-pass lets through a seventh of the variance.
+        noise = float(np.median(np.abs(cv2.Laplacian(image, -1))) / 3) ** 2 + 1e-6
+        if (cv2.GaussianBlur(cut, (0, 0), 1.2) - cv2.GaussianBlur(cut, (0, 0), 4)).var() < 0.15 * noise:
+            return False
+        bands.append(structure(cut, noise / 7))
+    padded = np.pad(bands[1], [(reach, reach) for reach in _REACH])
+    return bool(cv2.matchTemplate(padded, bands[0], cv2.TM_CCORR_NORMED).max() < _LEAST_CORRELATION)

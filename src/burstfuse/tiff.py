@@ -1,0 +1,128 @@
+"""TIFF directories as typed tags. tifffile neither keeps the types of EXIF tags nor writes an EXIF directory."""
+
+import struct
+from collections.abc import Iterable
+from enum import IntEnum
+from mmap import mmap
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from burstfuse.arrays import Array
+
+BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, SRATIONAL = 1, 2, 3, 4, 5, 7, 10
+_ITEMS = dict(enumerate(("u1", "u1", "u2", "u4", "u4", "i1", "u1", "i2", "i4", "i4", "f4", "f8", "u4"), 1))
+# TIFF's own number, and those of Panasonic and Olympus.
+_MAGICS = (42, 0x55, 0x4F52, 0x5352)
+_MOST_TAGS, _MOST_BYTES = 512, 2**22
+
+
+class Code(IntEnum):
+    """Tags by their names in TIFF, EXIF and DNG."""
+
+    NewSubfileType, ImageWidth, ImageLength, BitsPerSample, Compression, Photometric = 254, 256, 257, 258, 259, 262
+    Make, Model, StripOffsets, Orientation, SamplesPerPixel, RowsPerStrip = 271, 272, 273, 274, 277, 278
+    StripByteCounts, PlanarConfiguration, Software, DateTime, Artist, Predictor = 279, 284, 305, 306, 315, 317
+    TileWidth, TileLength, TileOffsets, TileByteCounts, SubIFDs, SampleFormat = 322, 323, 324, 325, 330, 339
+    YCbCrSubSampling, ReferenceBlackWhite, CFARepeatPatternDim, CFAPattern = 530, 532, 33421, 33422
+    ExposureTime, FNumber, ExifIFD, GPSIFD, ISO, ExifVersion = 33434, 33437, 34665, 34853, 34855, 36864
+    DateTimeOriginal, ExposureBias, FocalLength, SubSecTimeOriginal = 36867, 37380, 37386, 37521
+    ColorSpace, LensModel, DNGVersion, DNGBackwardVersion, UniqueCameraModel = 40961, 42036, 50706, 50707, 50708
+    BlackLevelRepeatDim, BlackLevel, BlackLevelDeltaH, BlackLevelDeltaV = 50713, 50714, 50715, 50716
+    WhiteLevel, DefaultCropOrigin, DefaultCropSize, ColorMatrix1, ColorMatrix2 = 50717, 50719, 50720, 50721, 50722
+    AsShotNeutral, AsShotWhiteXY, BaselineExposure, CalibrationIlluminant1 = 50728, 50729, 50730, 50778
+    ActiveArea, OpcodeList1, OpcodeList2, OpcodeList3 = 50829, 51008, 51009, 51022
+
+
+class Tag(NamedTuple):
+    """A tag's values are bytes, or numbers with each fraction as its numerator and denominator."""
+
+    code: int
+    kind: int
+    values: bytes | tuple[float, ...]
+
+    @property
+    def numbers(self) -> Array:
+        """The values with fractions divided out; 0/0, which means unknown, gives 0."""
+        values = np.array(list(self.values), np.float64)
+        if self.kind in (RATIONAL, SRATIONAL):
+            return np.divide(values[::2], values[1::2], out=np.zeros(len(values) // 2), where=values[1::2] != 0)
+        return np.nan_to_num(values, posinf=0, neginf=0)
+
+
+class Directory(dict[int, Tag]):
+    def numbers(self, code: int) -> Array:
+        return self[code].numbers if code in self else np.empty(0)
+
+    def number(self, code: int) -> float:
+        """Return a tag's first value, or 0 where it is missing."""
+        return float(self.numbers(code)[:1].sum())
+
+    def data(self, code: int) -> bytes:
+        return values if code in self and isinstance(values := self[code].values, bytes) else b""
+
+    def text(self, code: int) -> str:
+        return self.data(code).partition(b"\0")[0].decode(errors="replace").strip()
+
+
+def text_tag(code: int, text: str) -> Tag:
+    return Tag(code, ASCII, text.encode() + b"\0")
+
+
+def fraction_tag(code: int, values: Array | float, kind: int = RATIONAL, denominator: int = 10**6) -> Tag:
+    """Return `values` as fractions, with a smaller denominator if they would not fit."""
+    denominator = max(1, min(denominator, int((2**31 - 1) / max(float(np.abs(values).max()), 1))))
+    numerators = np.rint(np.clip(np.ravel(values) * np.float64(denominator), 1 - 2**31, 2**31 - 1)).astype(int).tolist()
+    return Tag(code, kind, tuple(part for numerator in numerators for part in (numerator, denominator)))
+
+
+def read_directory(data: mmap, start: int = 0, offset: int | None = None) -> Directory:
+    """Return a directory, by default the first, of the TIFF data at `start`. Whatever is damaged is left out."""
+    directory, order = Directory(), {b"II": "<", b"MM": ">"}.get(data[start : start + 2])
+    if order is None or start + 8 > len(data):
+        return directory
+    magic, first = struct.unpack_from(order + "HI", data, start + 2)
+    at = start + (first if offset is None else offset)
+    if magic not in _MAGICS or not start + 8 <= at <= len(data) - 2:
+        return directory
+    entries = min(struct.unpack_from(order + "H", data, at)[0], _MOST_TAGS, (len(data) - at - 2) // 12)
+    for entry in range(at + 2, at + 2 + 12 * entries, 12):
+        code, kind, count, pointer = struct.unpack_from(order + "HHII", data, entry)
+        if kind in _ITEMS:
+            item = np.dtype(order + _ITEMS[kind])
+            size = count * item.itemsize * (2 if kind in (RATIONAL, SRATIONAL) else 1)
+            place = entry + 8 if size <= 4 else start + pointer
+            if 0 < size <= min(len(data) - place, _MOST_BYTES):
+                stored = data[place : place + size]
+                values = stored if item.itemsize == 1 else tuple(np.frombuffer(stored, item).tolist())
+                directory[code] = Tag(code, kind, values)
+    return directory
+
+
+class TiffWriter:
+    """Writes little-endian TIFF from the inside out: data, then the directories that point to them."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        file.write(b"II*\0\0\0\0\0")
+
+    def add(self, data: bytes) -> int:
+        """Write `data`, and return its offset."""
+        offset = self._file.tell()
+        self._file.writelines([data, b"\0" * (len(data) % 2)])
+        return offset
+
+    def add_directory(self, tags: Iterable[Tag]) -> int:
+        """Write a directory, and return its offset. Of tags with one code, the last counts."""
+        entries = []
+        for code, kind, values in sorted({tag.code: tag for tag in tags}.values()):
+            data = values if isinstance(values, bytes) else np.array(values, "<" + _ITEMS[kind]).tobytes()
+            field = data if len(data) <= 4 else struct.pack("<I", self.add(data))
+            count = len(values) // (2 if kind in (RATIONAL, SRATIONAL) else 1)
+            entries.append(struct.pack("<HHI4s", code, kind, count, field))
+        return self.add(struct.pack("<H", len(entries)) + b"".join(entries) + bytes(4))
+
+    def finish(self, first_directory: Iterable[Tag]) -> None:
+        offset = self.add_directory(first_directory)
+        self._file.seek(4)
+        self._file.write(struct.pack("<I", offset))

@@ -1,0 +1,29 @@
+"""The tags that name the camera and the shot."""
+
+import io
+from dataclasses import replace
+
+from burstfuse.burst import Camera, Exif
+from burstfuse.read.tags import SOFTWARE
+from burstfuse.tiff import LONG, SHORT, UNDEFINED, Code, Tag, TiffWriter, text_tag
+
+
+def shot_tags(writer: TiffWriter, camera: Camera, *photo_tags: Tag) -> list[Tag]:
+    """Write the EXIF and GPS directories, and return the tags that the first directory needs for the shot."""
+    exif = camera.exif
+    tags = [*exif.main, text_tag(Code.Software, SOFTWARE)]
+    tags += [text_tag(code, text) for code, text in ((Code.Make, camera.make), (Code.Model, camera.model)) if text]
+    photo = [Tag(Code.ExifVersion, UNDEFINED, b"0232"), *exif.photo, *photo_tags]
+    tags.append(Tag(Code.ExifIFD, LONG, (writer.add_directory(photo),)))
+    if exif.gps:
+        tags.append(Tag(Code.GPSIFD, LONG, (writer.add_directory(exif.gps),)))
+    return tags
+
+
+def exif_block(camera: Camera) -> bytes:
+    """Return the EXIF of an upright sRGB picture, within the 64 kB that JPEG allows it."""
+    small = ([tag for tag in tags if len(tag.values) <= 2048] for tags in camera.exif)
+    writer = TiffWriter(buffer := io.BytesIO())
+    tags = shot_tags(writer, replace(camera, exif=Exif(*map(tuple, small))), Tag(Code.ColorSpace, SHORT, (1,)))
+    writer.finish([*tags, Tag(Code.Orientation, SHORT, (1,))])
+    return buffer.getvalue()
