@@ -6,6 +6,7 @@ Each trial may take 20 s, and the process 8 GB of address space. Linux only.
 """
 
 import faulthandler
+import logging
 import os
 import resource
 import sys
@@ -73,6 +74,7 @@ def trial(number, kinds, folder):
 def main():
     resource.setrlimit(resource.RLIMIT_AS, (8 * 2**30,) * 2)
     warnings.simplefilter("error", RuntimeWarning)
+    logging.disable()
     kinds, outcomes, log = originals(np.random.default_rng(0)), Counter(), os.dup(2)
     faulthandler.enable(log)
     for number in range(int(sys.argv[1]) if len(sys.argv) > 1 else 1000):

@@ -43,6 +43,12 @@ def test_texture_everywhere_is_not_taken_for_noise():
     assert np.sqrt(found.variance(0.3) / CLEAN.variance(0.3)) == pytest.approx(1, abs=0.15)
 
 
+def test_a_copied_frame_does_not_hide_the_noise():
+    burst = photograph(noise=NOISY).burst
+    found = analyse(replace(burst, frames=burst.frames[:1] * 2)).frames[0].sensor.noise
+    assert np.sqrt(found.variance(0.2) / NOISY.variance(0.2)) == pytest.approx(1, abs=0.15)
+
+
 def test_clipping_below_the_stated_white_is_found():
     assert analyse(photograph(exposures=(1, 4), clip=0.82).burst).frames[0].sensor.clip == pytest.approx(0.82, abs=0.01)
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
 from conftest import (
     CLEAN,
     HANDHELD,
@@ -23,6 +22,7 @@ from conftest import (
     through_files,
     with_frames,
 )
+from PIL import Image, ImageOps
 
 from burstfuse import Finish, InputError, burst_from_arrays, fuse, limits, read_burst
 from burstfuse.burst import Camera, Exif

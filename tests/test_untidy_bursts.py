@@ -9,9 +9,9 @@ import pytest
 from conftest import HANDHELD, leaves, photograph, psnr, through_files, with_frames
 
 from burstfuse import BurstfuseError, fuse, read_burst
-from burstfuse.simulate.presets import random_colour
 from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.cfa import XTRANS_NAME
+from burstfuse.simulate.presets import random_colour
 
 SCENE = leaves((256, 320)) ** 1.5
 EXPOSURES = (1, 1, 4, 4, 16)

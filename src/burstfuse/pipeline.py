@@ -23,7 +23,7 @@ from burstfuse.settings import check_range
 from burstfuse.tiles import Box, split
 
 # Tiles of this side stay in the cache. The network's are larger, because it pays more for their margins.
-CLASSIC_TILE_PX, LEARNED_TILE_PX = 400, 640
+CLASSIC_TILE_PX, LEARNED_TILE_PX = 400, 448
 
 
 def fuse(

@@ -58,7 +58,7 @@ class CameraMotion:
         hessian = np.einsum("sap,abpq,tbq->st", _TERMS, second, _TERMS)
         pull = np.einsum("sap,ap->s", _TERMS, moments[3:, _Y_POWER, _X_POWER])
         precision = prior.precision + hessian
-        step = np.linalg.solve(precision, pull + prior.precision @ (prior.terms - self.terms))
+        step = np.linalg.lstsq(precision, pull + prior.precision @ (prior.terms - self.terms))[0]
         return CameraMotion(terms=self.terms + step, precision=precision, shape=self.shape)
 
     def as_prior(self) -> "CameraMotion":

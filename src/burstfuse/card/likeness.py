@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from burstfuse.align.search import structure
-from burstfuse.arrays import Floats
+from burstfuse.arrays import Array, Floats
 from burstfuse.errors import InputError
 from burstfuse.read.camera_raw import opened
 from burstfuse.read.tags import read_tags
@@ -34,7 +34,7 @@ def thumbnail(path: Path) -> Floats | None:
     return None
 
 
-def _reduced(grey: Floats) -> Floats:
+def _reduced(grey: Array) -> Floats:
     return cv2.resize(grey.astype(np.float32), _SHAPE[::-1], interpolation=cv2.INTER_AREA)
 
 

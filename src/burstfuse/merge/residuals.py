@@ -26,7 +26,9 @@ _FREEDOM = 52  # What fitting seven terms leaves of a block of such correlated n
 def refined_noise(sources: Sequence[Source]) -> NoiseModel:
     """Return the noise of aligned frames that share one sensor measurement."""
     first = sources[0]
-    ordered = sorted(sources, key=lambda source: source.exposure)
+    # A file and its copy have no noise between them.
+    distinct = {source.frame.samples[:, ::13, ::13].tobytes(): source for source in sources}
+    ordered = sorted(distinct.values(), key=lambda source: source.exposure)
     chosen = [ordered[index] for index in np.unique(np.linspace(0, len(ordered) - 1, _FRAMES).astype(int))]
     if len(chosen) < 2:
         return first.sensor.noise

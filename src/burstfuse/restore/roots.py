@@ -71,7 +71,7 @@ def from_roots(estimate: Floats, roots: Roots, mean_px: int, grain: float) -> Fl
     """
     _, height, width = estimate.shape
     if grain:
-        estimate = estimate + np.float32(grain) * np.average(roots.values - estimate, 0, roots.weights)
+        estimate = np.add(estimate, grain * np.average(roots.values - estimate, 0, roots.weights), dtype=np.float32)
     out = np.empty((3, height - 2 * PAD_PX, width - 2 * PAD_PX), np.float32)
     for colour, plane in enumerate(estimate):
         sums = np.zeros((2, -(-height // mean_px), -(-width // mean_px)), np.float32)
