@@ -41,6 +41,11 @@ def test_a_signal_to_noise_ratio_near_one():
     assert worst_error_px(photograph(scene, (1,) * 4, HANDHELD, noise=noise)) < 0.6
 
 
+def test_hot_pixels_in_the_dark_do_not_pass_for_a_tripod():
+    noise = NoiseModel(shot=1e-3, read_variance=4e-6)
+    assert worst_error_px(photograph(0.03 * leaves((384, 512)), (1,) * 4, HANDHELD, noise=noise, bad_pixels=1e-3)) < 0.6
+
+
 def test_a_mostly_clipped_frame():
     simulation = photograph(leaves((384, 512)), (1, 4, 18), HANDHELD)
     assert analyse(simulation.burst).frames[2].clipped > 0.7

@@ -47,7 +47,7 @@ def make_card(folder, sets):
             exif = Exif(photo=(text_tag(Code.DateTimeOriginal, f"{clock:%Y:%m:%d %H:%M:%S}"),))
             frame = replace(frame, exposure_s=seconds * frame.stated_exposure, camera=Camera(model="One", exif=exif))
             number = 9900 + sum(map(len, groups))
-            path = folder / "DCIM" / f"{number // 10000 + 100}CAMERA" / f"IMG_{number % 10000:04}.DNG"
+            path = folder / "DCIM" / f"{number // 10000 + 100}CAMRA" / f"IMG_{number % 10000:04}.DNG"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(frame_dng(frame))
             groups[-1].append(path)
@@ -107,8 +107,8 @@ def test_another_card_with_the_same_names_is_not_taken_for_done(tmp_path):
 
 
 def test_copies_of_a_folder_are_not_mixed(tmp_path):
-    (first,) = make_card(tmp_path / "a", SETS[:1])
-    (second,) = make_card(tmp_path / "b", SETS[:1])
+    (first,) = make_card(tmp_path / "a", SETS[9:10])
+    (second,) = make_card(tmp_path / "b", SETS[9:10])
     assert [list(job.frames) for job in plan_jobs(tmp_path, tmp_path / "out", "dng")] == [first, second]
 
 

@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+from resource import RLIMIT_FSIZE, setrlimit
 
 import cv2
 import numpy as np
@@ -67,6 +68,17 @@ def test_bad_options(card, monkeypatch, options, message):
     monkeypatch.chdir(card.parent)
     with pytest.raises((InputError, OutputError), match=message):
         invoke("merge", card, *options)
+
+
+@pytest.mark.parametrize("name", ["a.dng", "a.exr", "a.tif", "a.png"])
+def test_a_full_disk_gets_one_line_and_leaves_no_partial_file(card, tmp_path, name):
+    invoke("merge", card, "-o", tmp_path / name)
+    (out := tmp_path / "out").mkdir()
+    done = command("merge", card, "-o", out / name, preexec_fn=lambda: setrlimit(RLIMIT_FSIZE, (4096, 4096)))
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert f"{name} cannot be written" in line
+    assert not list(out.iterdir())
 
 
 def test_inspect(card):

@@ -154,6 +154,7 @@ def test_built_in_recipes_are_valid(name):
     [
         ("stpes = 3", "stpes is not a recipe key"),
         ("[optimiser]\nlr = 3", "optimiser.lr is not a recipe key"),
+        ("", "is empty"),
         ("steps = -1", "steps is wrong"),
         ("steps = ", "not UTF-8 TOML"),
         ("version = 2", "version is wrong"),

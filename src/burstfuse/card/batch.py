@@ -26,7 +26,7 @@ def plan_jobs(card: Path, folder: Path, suffix: str, *, frames: int | None = Non
     camera has used the same names again, is therefore never taken for done.
     """
     jobs = []
-    for group in group_shots(find_shots(card, skip=folder), frames):
+    for group in group_shots(find_shots(card), frames):
         first = group[0]
         time = f"_{first.time:%Y%m%d-%H%M%S}" if first.time else ""
         output = folder / first.path.parent.relative_to(card) / f"{first.path.stem}{time}_x{len(group)}.{suffix}"

@@ -1,9 +1,11 @@
 """Which shots belong together: those taken without a pause, of one scene, within one exposure cycle."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from itertools import pairwise
+from pathlib import Path
 
 from burstfuse.burst import MAX_FRAMES
 from burstfuse.card.likeness import differ, thumbnail
@@ -18,17 +20,16 @@ _SAME_EV = 0.12
 
 
 def group_shots(shots: Sequence[Shot], frames: int | None = None) -> list[Group]:
-    """Return the bursts in order. With `frames`, each camera's files in a folder are simply counted off."""
-    by_camera: dict[tuple[object, ...], list[Shot]] = {}
+    """Return the bursts in order. With `frames`, a folder's files are simply counted off."""
+    sequences: dict[tuple[object, ...], list[Shot]] = {}
     for shot in shots:
         # Counting must not slip at a file whose header is lost, so then only the kind of file tells cameras apart.
-        camera = (shot.path.parent, shot.path.suffix.lower()) if frames else shot.camera
-        by_camera.setdefault(camera, []).append(shot)
+        if frames or not shot.problem:
+            sequences.setdefault((_roll(shot), shot.path.suffix.lower() if frames else shot.camera), []).append(shot)
     if frames:
-        return [run[start : start + frames] for run in by_camera.values() for start in range(0, len(run), frames)]
-    groups: list[Group] = [[shot] for shot in shots if shot.problem]
-    by_camera.pop((), None)
-    runs = [run for series in by_camera.values() for run in _split(_in_time(series), _pauses)]
+        return [run[start : start + frames] for run in sequences.values() for start in range(0, len(run), frames)]
+    in_time = (sorted(series, key=lambda shot: shot.time or datetime.min) for series in sequences.values())
+    runs = [run for series in in_time for run in _split(series, _pauses)]
     compared = [shot for run in runs if len(run) > 1 for shot in run]
     thumbnails = dict(zip(compared, parallel_map(lambda shot: thumbnail(shot.path), compared, "Grouping"), strict=True))
 
@@ -42,18 +43,15 @@ def group_shots(shots: Sequence[Shot], frames: int | None = None) -> list[Group]
     for cuts in (new_scenes, _new_cycles, _too_many):
         runs = [part for run in runs for part in _split(run, cuts)]
     order = {shot: index for index, shot in enumerate(shots)}
-    return sorted([*groups, *runs], key=lambda group: order[group[0]])
+    return sorted([*runs, *([shot] for shot in shots if shot.problem)], key=lambda group: order[group[0]])
 
 
-def _in_time(series: list[Shot]) -> list[Shot]:
-    """Sort by time, since a burst may run on into a new folder, or from 9999 to 0001."""
-    folders: dict[object, int] = {}
-    twins: dict[tuple[str, datetime | None], int] = {}
-    for shot in series:
-        # Copies of a card hold the same names at the same times; each copy's folder keeps to itself.
-        seen = twins[shot.path.name, shot.time] = twins.get((shot.path.name, shot.time), -1) + 1
-        folders[shot.path.parent] = max(folders.get(shot.path.parent, 0), seen)
-    return sorted(series, key=lambda shot: (folders[shot.path.parent], shot.time or datetime.min))
+def _roll(shot: Shot) -> Path:
+    """Return the shot's folder or, for a camera's numbered folders, the one above: a burst may run on into the next."""
+    folder = shot.path.parent
+    return (
+        folder.parent if re.fullmatch(r"[1-9][0-9]{2}\w{5}", folder.name) and folder.parent.name == "DCIM" else folder
+    )
 
 
 def _split(run: Group, cuts: Callable[[Group], Iterable[int]]) -> list[Group]:
@@ -64,10 +62,9 @@ def _pauses(series: Group) -> Iterable[int]:
     for index, (before, after) in enumerate(pairwise(series), 1):
         if before.time and after.time:
             # Makers differ on whether a frame's time is its start or its end.
-            gap = (after.time - before.time).total_seconds()
-            if gap < 0 or gap - max(before.seconds, after.seconds) > _LONGEST_PAUSE_S:
+            if (after.time - before.time).total_seconds() - max(before.seconds, after.seconds) > _LONGEST_PAUSE_S:
                 yield index
-        elif before.time or after.time or before.path.parent != after.path.parent:
+        elif before.time or after.time:
             yield index
 
 

@@ -34,8 +34,8 @@ class Shot:
     problem: str | None = None
 
 
-def find_shots(card: Path, *, skip: Path) -> list[Shot]:
-    """Return the RAW files in and below `card`, without hidden ones, earlier merges and the folder `skip`."""
+def find_shots(card: Path) -> list[Shot]:
+    """Return the RAW files in and below `card`, without hidden ones and earlier merges."""
     if not card.is_dir():
         raise InputError(f"{card} is not a folder; name the card, or a folder on it.")
 
@@ -44,7 +44,7 @@ def find_shots(card: Path, *, skip: Path) -> list[Shot]:
 
     paths: list[Path] = []
     for folder, folders, names in os.walk(card, onerror=unreadable):
-        folders[:] = [it for it in folders if _is_shown(it) and Path(folder, it).resolve() != skip.resolve()]
+        folders[:] = filter(_is_shown, folders)
         raws = [Path(folder, name) for name in names if _is_shown(name) and Path(name).suffix.lower() in RAW_SUFFIXES]
         # A DNG beside a camera file of its name is a converted copy.
         originals = {path.stem for path in raws if path.suffix.lower() != ".dng"}

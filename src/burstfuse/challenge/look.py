@@ -62,7 +62,7 @@ def load_look(path: Path) -> Look:
     remedy = "fit it again with burstfuse calibrate"
     try:
         facts = json.loads(path.read_bytes())
-        if facts["version"] != VERSION:
+        if int(facts["version"]) != VERSION:
             raise InputError(f"{path} is a look of version {facts['version']!r}, not {VERSION}; upgrade burstfuse.")
         matrix, curve = (np.array(facts[key], np.float64) for key in ("matrix", "curve"))
         return Look(gain=float(facts["gain"]), matrix=matrix, curve=curve)

@@ -1,6 +1,7 @@
 """The `burstfuse` command: the only place that prints or exits. Each command imports what it needs when it runs."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -34,6 +35,8 @@ def _options(version: bool = typer.Option(False, "--version", help="Show the ver
 def main() -> None:
     # Work is already spread over threads; idle BLAS threads would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Unwinds like Ctrl-C, so that no partial file stays behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Imports make many long-lived objects, and searching them for cycles is wasted time.

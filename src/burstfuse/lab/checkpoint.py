@@ -1,9 +1,9 @@
 """Checkpoints: one safetensors file with the weights and everything that resuming needs."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -29,7 +29,7 @@ class Header(BaseModel):
     """
 
     version: Literal[1] = 1
-    features_version: int = FEATURES_VERSION
+    features_version: Annotated[int, Field(le=FEATURES_VERSION)] = FEATURES_VERSION
     network: str
     recipe: dict[str, Any]
     step: int = 0
@@ -63,7 +63,7 @@ def load_checkpoint(path: Path) -> tuple[Header, dict[str, Tensors]]:
     except SafetensorError as error:
         raise InputError(f"{path} is truncated, damaged or not a safetensors file; copy it again.") from error
     except (KeyError, ValueError) as error:
-        newer = isinstance(error, ValidationError) and error.errors()[0]["loc"] == ("version",)
+        newer = isinstance(error, ValidationError) and any("version" in str(it["loc"]) for it in error.errors())
         cause = (
             "is from a later release; upgrade burstfuse" if newer else "is not from burstfuse train; name one that is"
         )

@@ -169,6 +169,8 @@ def load_recipe(
 def _read(path: Path, built_in: dict[str, Path]) -> dict[str, Any]:
     """Return a file's keys, over those of the built-in recipe that it `extends`."""
     written = tomllib.loads(path.read_text("utf-8-sig"))
+    if not written:
+        raise InputError(f"{path} is empty; write its keys, or name a built-in recipe.")
     if (parent := written.pop("extends", None)) is None:
         return written
     if str(parent) not in built_in:

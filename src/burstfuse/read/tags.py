@@ -35,7 +35,7 @@ class FileTags:
     """A file's directories; those that it lacks are empty.
 
     Attributes:
-        raw: The directory of the raw data, if TIFF describes them.
+        raw: The directory of a DNG's raw data.
         photo: The EXIF directory, with any of its tags that stand in the first directory instead.
         truncated: The raw data end beyond the end of the file.
     """
@@ -71,7 +71,9 @@ def read_tags(path: Path) -> FileTags:
         def linked(code: int) -> list[Directory]:
             return [read_directory(data, start, int(offset)) for offset in first.numbers(code)[:8]]
 
-        images = [it for it in (first, *linked(Code.SubIFDs)) if it.number(Code.NewSubfileType) == 0]
+        # Only in a DNG are the raw data's tags sure to mean what they say.
+        images = [first, *linked(Code.SubIFDs)] if Code.DNGVersion in first else []
+        images = [it for it in images if it.number(Code.NewSubfileType) == 0]
         raw = next((it for it in images if it.number(Code.Photometric) in (CFA, LINEAR_RAW)), Directory())
         photo = Directory({tag.code: tag for tag in _picked(first, _PHOTO_TAGS)})
         photo.update(*linked(Code.ExifIFD)[:1])
