@@ -8,7 +8,7 @@ from resource import RLIMIT_FSIZE, setrlimit
 import cv2
 import numpy as np
 import pytest
-from conftest import command, flat, invoke, leaves, photograph
+from conftest import HANDHELD, command, flat, invoke, leaves, photograph
 
 from burstfuse import InputError, OutputError, read_burst
 from burstfuse.simulate.files import save_frames
@@ -79,6 +79,13 @@ def test_a_full_disk_gets_one_line_and_leaves_no_partial_file(card, tmp_path, na
     assert done.returncode == 1
     assert f"{name} cannot be written" in line
     assert not list(out.iterdir())
+
+
+def test_the_result_does_not_depend_on_the_number_of_threads(tmp_path):
+    save_frames(photograph(leaves((480, 512)), (1, 0.25, 4), HANDHELD).burst.frames, tmp_path / "card")
+    for count in (1, 3):
+        assert command("merge", tmp_path / "card", "-o", tmp_path / f"{count}.dng", "--threads", count).returncode == 0
+    assert (tmp_path / "1.dng").read_bytes() == (tmp_path / "3.dng").read_bytes()
 
 
 def test_inspect(card):

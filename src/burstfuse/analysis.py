@@ -25,13 +25,15 @@ _MUCH_SHARPER_PX2 = 1.5
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class FrameAnalysis:
-    """Attributes:
-    exposure: Relative to the reference. It is only a rough figure for a dropped frame.
-    clipped: The share of samples that are saturated.
-    motion: From the reference to this frame, or None if the frame is dropped.
-    blur_px2: Blur beyond the reference's, as a variance per axis; negative for a sharper frame.
-    dropped: Why the frame is left out, or None.
-        repairs: Its hot and dead pixels.
+    """What was measured and decided about one frame.
+
+    Attributes:
+        exposure: Relative to the reference. It is only a rough figure for a dropped frame.
+        clipped: The share of samples that are saturated.
+        motion: From the reference to this frame, or None if the frame is dropped.
+        blur_px2: Blur beyond the reference's, as a variance per axis; negative for a sharper frame.
+        dropped: Why the frame is left out, or None.
+            repairs: Its hot and dead pixels.
     """
 
     frame: Frame
@@ -46,10 +48,12 @@ class FrameAnalysis:
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Analysis:
-    """Attributes:
-    frames: In the burst's order.
-    mean_rgb: (3,), the scene's mean colour in camera space.
-    notes: What the user should be told: guessed metadata and dropped frames.
+    """What was measured and decided about a burst.
+
+    Attributes:
+        frames: In the burst's order.
+        mean_rgb: (3,), the scene's mean colour in camera space.
+        notes: What the user should be told: guessed metadata and dropped frames.
     """
 
     frames: tuple[FrameAnalysis, ...]

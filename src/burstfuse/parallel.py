@@ -11,9 +11,13 @@ from burstfuse.progress import listener
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+THREADS_VARIABLE = "BURSTFUSE_THREADS"
+
 
 def core_count() -> int:
-    """Return the number of cores that this process may use."""
+    """Return the number of cores that this process may use, or what `THREADS_VARIABLE` sets."""
+    if (asked := os.environ.get(THREADS_VARIABLE, "")).isdecimal() and int(asked):
+        return int(asked)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -20,8 +20,10 @@ _STILL_PX, _STILL_RESIDUAL = 0.05, 1.5
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Registration:
-    """Attributes:
-    blur_px2: The frame's blur beyond the reference's, as a variance per axis.
+    """How one frame lies against another.
+
+    Attributes:
+        blur_px2: The frame's blur beyond the reference's, as a variance per axis.
     """
 
     motion: Motion

@@ -10,9 +10,11 @@ from burstfuse.calibrate.noise import NoiseModel, estimate_noise
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Sensor:
-    """Attributes:
-    clip: (3,), the signal at which each colour saturates.
-    cut_at_black: Samples below black were set to black.
+    """The sensor at one ISO.
+
+    Attributes:
+        clip: (3,), the signal at which each colour saturates.
+        cut_at_black: Samples below black were set to black.
     """
 
     clip: Floats

@@ -19,11 +19,13 @@ _TRUSTED_PRIOR_EV = 0.4
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Survey:
-    """Attributes:
-    levels: The green signal of blocks all over the frame, sorted.
-    mean_rgb: (3,), the mean signal of each colour.
-    clipped: The share of samples that are saturated.
-    detail: Gradient energy; it ranks the sharpness of frames of equal exposure.
+    """One frame's statistics.
+
+    Attributes:
+        levels: The green signal of blocks all over the frame, sorted.
+        mean_rgb: (3,), the mean signal of each colour.
+        clipped: The share of samples that are saturated.
+        detail: Gradient energy; it ranks the sharpness of frames of equal exposure.
     """
 
     frame: Frame

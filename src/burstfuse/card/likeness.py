@@ -9,7 +9,7 @@ import numpy as np
 from burstfuse.align.search import structure
 from burstfuse.arrays import Array, Floats
 from burstfuse.errors import InputError
-from burstfuse.read.camera_raw import opened
+from burstfuse.read.libraw import opened
 from burstfuse.read.tags import read_tags
 
 _SHAPE = (64, 96)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from burstfuse.errors import InputError
 from burstfuse.parallel import parallel_map
-from burstfuse.read.camera_raw import opened, stated_exposure
+from burstfuse.read.camera_raw import stated_exposure
+from burstfuse.read.libraw import opened
 from burstfuse.read.paths import RAW_SUFFIXES, natural_key
 from burstfuse.read.tags import SOFTWARE, read_tags
 from burstfuse.tiff import Code

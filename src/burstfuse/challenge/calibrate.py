@@ -42,8 +42,9 @@ def _flat_blocks(scene: Scene, most: int) -> tuple[Array, Array]:
         whole = image[: rows * _BLOCK_PX, : columns * _BLOCK_PX]
         return cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA).reshape(-1, 3)
 
-    radiance, display = means(fuse(burst, fast=True).linear_srgb()), means(truth)
-    roughness = (means(truth**2) - display**2).max(1)
+    radiance, display = means(fuse(burst, fast=True).linear_srgb()), np.sqrt(means(truth**2))
+    # Squares are nearly linear light, so their mean is nearly the mean radiance's.
+    roughness = (display**2 - means(truth) ** 2).max(1)
     levels = (display.max(1) * _LEVELS).astype(int)
     picks = []
     for level in np.unique(levels):

@@ -33,6 +33,7 @@ def batch(
     tone: options.Tone = 1,
     no_align: options.NoAlign = False,
     model: options.Model = "default",
+    threads: options.Threads = None,
     wb: options.WhiteBalance = None,
     force: options.Force = False,
 ) -> None:

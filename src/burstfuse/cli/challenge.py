@@ -63,6 +63,7 @@ def predict(
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder, or a .zip file to submit.")],
     look: Annotated[Path | None, typer.Option(help="From burstfuse calibrate. Default: plain sRGB.")] = None,
     model: options.Model = "default",
+    threads: options.Threads = None,
     fast: Annotated[bool, typer.Option("--fast", help="Skip the network.")] = False,
     ensemble: Annotated[bool, typer.Option("--ensemble", help="Average over eight flips and transposes.")] = False,
     force: options.Force = False,

@@ -46,10 +46,10 @@ def _show_report(it: "Report") -> None:
 
 @commands.command()
 def budget(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Default: all networks.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="Default: all networks.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check parameters and FLOPs at 768x1536 against the challenge's limits."""
+    """Check parameters and FLOPs against the challenge's limits."""
     options.need_lab("The budget check")
     from dataclasses import asdict
 
@@ -105,13 +105,13 @@ def export(
 @commands.command()
 def bench(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write. A comparison there resumes.")],
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Default: all networks.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="Default: all networks.")] = None,
     minutes: Annotated[float, typer.Option(help="Each network's training time.")] = 5,
     data: Folder = None,
     scenes: Scenes = None,
     size: Annotated[str, typer.Option(metavar="HxW", help="The scene size for latency and memory.")] = "768x1536",
 ) -> None:
-    """Train networks for equal time on the same data, and compare them."""
+    """Train networks for equal time, and compare them."""
     options.need_lab("The comparison")
     from burstfuse.lab.bench import run_bench
     from burstfuse.lab.networks import NETWORKS

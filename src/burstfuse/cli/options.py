@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,12 +9,23 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from burstfuse.errors import BurstfuseError, InputError, OutputError
+from burstfuse.parallel import THREADS_VARIABLE
 from burstfuse.settings import DngKind
 
 if TYPE_CHECKING:
     from burstfuse.restore.network import Network
 
-Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Frames: files, a folder or a glob.")]
+
+def _bound_threads(count: int | None) -> None:
+    """Runs while the options are parsed, before any library has started its pool."""
+    if count:
+        os.environ.update(dict.fromkeys((THREADS_VARIABLE, "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), str(count)))
+
+
+Threads = Annotated[
+    int | None, typer.Option(min=1, max=1024, metavar="N", callback=_bound_threads, help="Default: one per core.")
+]
+Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT", help="Frames: files, a folder or a glob.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace existing output. An input is never replaced.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Reference = Annotated[

@@ -33,6 +33,7 @@ def merge(
     tone: options.Tone = 1,
     no_align: options.NoAlign = False,
     model: options.Model = "default",
+    threads: options.Threads = None,
     force: options.Force = False,
     cfa: options.Cfa = None,
     black: options.Black = None,

@@ -21,14 +21,16 @@ _MARGIN_PX = 6
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class View:
-    """Attributes:
-    radiance: (layers, H, W), a window of the frame in its own geometry, mirrored where the frame ends.
-    colours: The colour index of each of those samples.
-    positions: (2, rows, columns): where in the window each of the tile's cells has its top-left pixel.
-    cells: (6, rows, columns) in the tile's geometry: red, green and blue radiance; the highest sample nearby as a
-        share of its clipping level; 1 where the frame covers the cell; and the blur that bilinear interpolation
-        adds, as a variance per axis.
-    lift: (3, rows, columns), what was taken off the cells because noise was cut at black; else no planes.
+    """One frame, seen from one tile.
+
+    Attributes:
+        radiance: (layers, H, W), a window of the frame in its own geometry, mirrored where the frame ends.
+        colours: The colour index of each of those samples.
+        positions: (2, rows, columns): where in the window each of the tile's cells has its top-left pixel.
+        cells: (6, rows, columns) in the tile's geometry: red, green and blue radiance; the highest sample nearby as a
+            share of its clipping level; 1 where the frame covers the cell; and the blur that bilinear interpolation
+            adds, as a variance per axis.
+        lift: (3, rows, columns), what was taken off the cells because noise was cut at black; else no planes.
     """
 
     radiance: Floats

@@ -27,9 +27,11 @@ _HDR_GAIN, _HDR_PEAK = 1.25, 4.9  # The curve's slope in the mid-tones, and 1,00
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class ToneMap:
-    """Attributes:
-    gains: (rows, columns, bins), over the picture and over log2 luminance from `darkest_ev` up.
-        middle_gain: The gain of the picture's median lighting.
+    """One picture's local gains.
+
+    Attributes:
+        gains: (rows, columns, bins), over the picture and over log2 luminance from `darkest_ev` up.
+            middle_gain: The gain of the picture's median lighting.
     """
 
     gains: Floats
@@ -84,7 +86,8 @@ def fit_tone_map(thumbnail: Floats, shape: tuple[int, int], bias_ev: float = 0.0
     shortfall_ev = np.log2(_MID_GREY) - middle
     exposure_ev = np.clip((0.75 if shortfall_ev > 0 else 0.35) * shortfall_ev + 0.2, -3, 5)
     local_ev = np.minimum((slope - 1) * (np.maximum(lighting, dark - 1) - middle), _MOST_LIFT_EV)
-    exposure_ev = min(exposure_ev, np.log2(_WHITE) - 1.1 - (middle + slope * (bright - middle)))
+    # The more the lighting is compressed, the more of the picture its bright end is, and the more room that needs.
+    exposure_ev = min(exposure_ev, np.log2(_WHITE) - 2.1 + slope - (middle + slope * (bright - middle)))
     gain = float(2 ** (bias_ev + exposure_ev))
     return ToneMap(
         gains=(gain * np.exp2(local_ev)).astype(np.float32), middle_gain=gain, darkest_ev=darkest_ev, shape=shape

@@ -31,10 +31,12 @@ _CELLS = 4 * PIXEL_PLANES
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Features:
-    """Attributes:
-    channels: (CHANNELS, H/2, W/2), over the padded tile.
-    base: (3, H, W), the demosaicked roots.
-    scale: (H/2, W/2), the unit of the network's input and output.
+    """One tile, as the network sees it.
+
+    Attributes:
+        channels: (CHANNELS, H/2, W/2), over the padded tile.
+        base: (3, H, W), the demosaicked roots.
+        scale: (H/2, W/2), the unit of the network's input and output.
     """
 
     channels: Floats

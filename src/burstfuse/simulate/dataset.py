@@ -34,9 +34,11 @@ def find_scenes(folders: Sequence[Path]) -> tuple[Path, ...]:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SimulatedSet:
-    """Attributes:
-    scenes: Images to photograph. Without any, all scenes are procedural.
-    procedural: The share of procedural scenes among the images.
+    """An endless set of bursts of one preset and size.
+
+    Attributes:
+        scenes: Images to photograph. Without any, all scenes are procedural.
+        procedural: The share of procedural scenes among the images.
     """
 
     preset: str

@@ -8,13 +8,15 @@ from burstfuse.colour import CameraColour
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SensorSpec:
-    """Attributes:
-    cfa: A layout name; see `burstfuse.cfa.parse_cfa`.
-    black_dn: With 0, noise below black is cut off, as in many real cameras.
-    white_dn: The stated white level. With 1, frames are float32 and are not rounded.
-    clip: The signal at which the sensor really saturates.
-    bad_pixels: The share of samples that are stuck at black or white.
-    fixed_pattern: The spread of each row's, column's and pixel's fixed offset, as a share of the read noise.
+    """A sensor and its flaws.
+
+    Attributes:
+        cfa: A layout name; see `burstfuse.cfa.parse_cfa`.
+        black_dn: With 0, noise below black is cut off, as in many real cameras.
+        white_dn: The stated white level. With 1, frames are float32 and are not rounded.
+        clip: The signal at which the sensor really saturates.
+        bad_pixels: The share of samples that are stuck at black or white.
+        fixed_pattern: The spread of each row's, column's and pixel's fixed offset, as a share of the read noise.
     """
 
     cfa: str = "RGGB"
@@ -29,9 +31,11 @@ class SensorSpec:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Optics:
-    """Attributes:
-    softness_px: The standard deviation of the lens's blur. The truth has it too.
-    shading: The share of light lost in the corners. The truth has it too.
+    """A lens.
+
+    Attributes:
+        softness_px: The standard deviation of the lens's blur. The truth has it too.
+        shading: The share of light lost in the corners. The truth has it too.
     """
 
     softness_px: float = 0.0
@@ -59,9 +63,11 @@ class Handling:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Shoot:
-    """Attributes:
-    exposures: One per frame, on any scale.
-    shutter_error: How far a true exposure may lie from the stated one, as a share.
+    """One burst.
+
+    Attributes:
+        exposures: One per frame, on any scale.
+        shutter_error: How far a true exposure may lie from the stated one, as a share.
     """
 
     exposures: tuple[float, ...] = (1, 1, 1, 4, 4, 4, 16, 16, 16)

@@ -12,7 +12,7 @@ from burstfuse.burst import Camera
 from burstfuse.cfa import parse_cfa, tile_pattern
 from burstfuse.jit import kernel
 from burstfuse.parallel import parallel_map
-from burstfuse.read.camera_raw import D65
+from burstfuse.read.camera import D65
 from burstfuse.read.tags import AS_SHOT_TAGS, CFA, LINEAR_RAW
 from burstfuse.settings import DngKind
 from burstfuse.tiff import BYTE, LONG, SHORT, SRATIONAL, Code, Tag, TiffWriter, fraction_tag, text_tag
