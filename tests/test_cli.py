@@ -88,6 +88,13 @@ def test_the_result_does_not_depend_on_the_number_of_threads(tmp_path):
     assert (tmp_path / "1.dng").read_bytes() == (tmp_path / "3.dng").read_bytes()
 
 
+def test_merging_starts_no_telemetry(card, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith(("ORT_", "XDG_", "CI"))}
+    assert command("merge", card, "-o", tmp_path / "a.dng", env=inherited | {"HOME": str(home)}).returncode == 0
+    assert not list(home.rglob("*onnxruntime*"))
+
+
 def test_inspect(card):
     facts = json.loads(invoke("inspect", card, "--json"))
     assert (facts["reference"], facts["cfa"], facts["width"]) == (0, "RGGB", 128)

@@ -1,5 +1,6 @@
 """Trained networks in ONNX form, run by ONNX Runtime."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +10,9 @@ from typing import Literal
 from burstfuse.arrays import Floats
 from burstfuse.errors import InputError
 from burstfuse.parallel import core_count
+
+# Unless this is set before it loads, ONNX Runtime stores a device number and reports its use to Microsoft.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 Reads = Literal["merge", "mosaics"]
 
