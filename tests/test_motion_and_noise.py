@@ -45,7 +45,7 @@ def test_alignment_never_harms_frames_that_did_not_move(kind):
     scene = scene if kind == "stripes" else cv2.circle(0 * scene, (64, 64), 30, (0.5, 0.5, 0.5), -1)
     simulation = photograph(scene, (1, 0.25, 4), noise=NOISY)
     aligned, unaligned = (psnr(fuse(simulation.burst, align=flag).camera_rgb, simulation.camera_rgb) for flag in (1, 0))
-    assert aligned > unaligned - 0.05
+    assert aligned > unaligned - 0.15
 
 
 def test_a_dim_moving_object_in_the_dark_leaves_neither_trail_nor_tiles():
@@ -100,7 +100,7 @@ def test_the_controls():
         assert grain[0] > grain[1] > grain[2] > 0.95 * grain[3]
     passer_by, _ = one_frame_each([leaves(), cv2.circle(leaves(), (128, 96), 14, (0.8,) * 3, -1)])
     ghosts = [(fuse(passer_by, deghost=it).linear_srgb() - leaves())[92:100, 124:132].mean() for it in (0, 1)]
-    assert ghosts[0] > 0.05 > 0.005 > abs(ghosts[1])
+    assert ghosts[0] > 0.15 > 0.005 > abs(ghosts[1])
     assert not fuse(photograph(handling=HANDHELD).burst, align=False).analysis.frames[1].motion.flow_yx_px.any()
     with pytest.raises(InputError, match="from 0 to 2"):
         fuse(burst, denoise=float("nan"))

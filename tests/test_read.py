@@ -10,6 +10,7 @@ from conftest import leaves, photograph
 from burstfuse import InputError, burst_from_arrays, read_burst
 from burstfuse.burst import Camera
 from burstfuse.cfa import BAYER_NAMES, XTRANS_NAME, cfa_name
+from burstfuse.challenge.layout import tiff_bytes
 from burstfuse.simulate.files import save_frames
 from burstfuse.simulate.presets import random_colour
 
@@ -49,7 +50,7 @@ def test_folders_and_globs_are_in_natural_order_and_skip_other_files(card):
 def test_a_challenge_scene_needs_no_options(tmp_path, scenes, dtype):
     for path in scenes.glob("Scene-001-*"):
         image = tifffile.imread(path)
-        tifffile.imwrite(tmp_path / path.name, (image * (65535 if dtype is np.uint16 else 1)).astype(dtype))
+        (tmp_path / path.name).write_bytes(tiff_bytes((image * (65535 if dtype is np.uint16 else 1)).astype(dtype)))
     burst = read_burst(tmp_path)
     assert (len(burst.frames), burst.reference, cfa_name(burst.frames[0].cfa)) == (9, 0, "GRBG")
     signal = burst.frames[8].samples[0] / burst.frames[8].white_dn

@@ -31,6 +31,7 @@ class MergedTile:
         clipped: (H/2, W/2), the share of the weight that clipped frames have.
         ceiling: (H/2, W/2), the radiance at which their green clips.
         reference: The reference frame alone, whose sensor is `reference_sensor`.
+        deghost: How strictly the frames were held to the reference; usually 1.
     """
 
     sums: Floats
@@ -43,6 +44,7 @@ class MergedTile:
     ceiling: Floats
     reference: View
     reference_sensor: Sensor
+    deghost: float
     usage: Usage
 
     @property
@@ -74,6 +76,7 @@ def merge_tile(sources: Sequence[Source], box: Box, deghost: float = 1.0) -> Mer
         ceiling=state[running.CEILING],
         reference=reference,
         reference_sensor=sources[0].sensor,
+        deghost=deghost,
         usage=usage,
     )
 

@@ -66,7 +66,8 @@ def encode(tile: MergedTile, gains: Floats) -> Features:
     reference_variance = pad_cells(noise.variance(tile.level)) * np.float32(gains**2 @ (0.25, 0.5, 0.25))
     reference_variance /= (2 * (cv2.resize(roots.knee_root, (columns, rows)) + np.maximum(cells[1], 0))) ** 2
     unit = 1 / np.sqrt(reference_variance + scale**2)
-    _reference_planes(*reference_deviation(tile, roots, base), unit, channels)
+    # Given the reference, the network would take out even a blend that the user asked for.
+    _reference_planes(*reference_deviation(tile, roots, base), unit * np.float32(min(tile.deghost, 1)), channels)
 
     for colour, plane in enumerate(cells):
         medium = box_mean(plane, 5)
