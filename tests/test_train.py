@@ -146,7 +146,7 @@ def test_schedules():
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in BUILT_IN.glob("*.toml")))
 def test_built_in_recipes_are_valid(name):
-    assert load_recipe(name).network == name.removesuffix("-short")
+    assert load_recipe(name).network == name.removesuffix("-short").removesuffix("-tune")
 
 
 @pytest.mark.parametrize(
