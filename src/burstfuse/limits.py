@@ -7,7 +7,7 @@ from pathlib import Path
 from burstfuse.errors import InputError
 
 # The merged image and its rendering, per pixel; and the interpreter, the libraries and the tiles.
-_RESULT_BYTES, _FIXED_BYTES = 24, 400e6
+_RESULT_BYTES, _FIXED_BYTES = 24, 600e6
 
 
 def memory_bytes() -> float:
