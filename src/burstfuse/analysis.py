@@ -33,7 +33,7 @@ class FrameAnalysis:
         motion: From the reference to this frame, or None if the frame is dropped.
         blur_px2: Blur beyond the reference's, as a variance per axis; negative for a sharper frame.
         dropped: Why the frame is left out, or None.
-            repairs: Its hot and dead pixels.
+        repairs: Its hot and dead pixels.
     """
 
     frame: Frame

@@ -13,6 +13,7 @@ from burstfuse.analysis import Analysis
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Camera
 from burstfuse.errors import OutputError
+from burstfuse.filters import block_means
 from burstfuse.merge.usage import Usage
 from burstfuse.parallel import parallel_map
 from burstfuse.read.paths import PathLike
@@ -108,10 +109,7 @@ class FusedImage:
         """Return linear sRGB, reduced by a whole factor to no less than `side` along its longer side."""
         planes = self._cropped()
         step = max(1, max(planes.shape[1:]) // side)
-        rows, columns = (max(length // step, 1) for length in planes.shape[1:])
-        whole = planes[:, : rows * step, : columns * step]
-        small = parallel_map(lambda plane: cv2.resize(plane, (columns, rows), interpolation=cv2.INTER_AREA), whole)
-        return self._to_srgb(small)
+        return self._to_srgb(parallel_map(lambda plane: block_means(plane, step), planes))
 
     def _to_srgb(self, planes: Floats | list[Floats]) -> Floats:
         return cv2.transform(cv2.merge(list(planes)), self.camera.colour.camera_to_srgb)

@@ -19,7 +19,7 @@ from burstfuse.render.lens import gains_within, undistort
 from burstfuse.restore import classic, learned
 from burstfuse.restore.network import Network, load_onnx, shipped_network
 from burstfuse.restore.roots import balancing_gains
-from burstfuse.settings import check_range
+from burstfuse.settings import check_strengths
 from burstfuse.tiles import Box, split
 
 # Tiles of this side stay in the cache. The network's are larger, because it pays more for their margins.
@@ -47,8 +47,7 @@ def fuse(
         deghost: From 0, which blends whatever moves, to 2.
         align: False takes the frames as they lie.
     """
-    check_range("denoise", denoise, 0, 2)
-    check_range("deghost", deghost, 0, 2)
+    check_strengths(denoise, deghost)
     network = None if fast else _network(model)
     analysis = analyse(burst, reference=reference, align=align)
     sources = analysis.sources()

@@ -11,12 +11,13 @@ import numpy as np
 
 from burstfuse.arrays import Array
 from burstfuse.burst import Burst
+from burstfuse.filters import block_means
 from burstfuse.image import FusedImage
 from burstfuse.pipeline import fuse
 from burstfuse.render.orientation import upright
 from burstfuse.settings import Finish
 from burstfuse.summary import COLUMNS, describe, headline, table_rows
-from burstfuse.tiles import GRID_PX, Box
+from burstfuse.tiles import Box
 from burstfuse.write.target import write_bytes
 
 _TEMPLATE = Path(__file__).with_name("report.html")
@@ -81,25 +82,20 @@ def _fitted(picture: Array, side: int = _WIDTH_PX) -> Array:
 
 def _telling_crops(before: Array, after: Array) -> list[tuple[str, Box]]:
     side = min(_CROP_PX, *after.shape[:2])
-    rows, columns = (length // side for length in after.shape[:2])
-
-    def means(plane: Array) -> Array:
-        return cv2.resize(plane[: rows * side, : columns * side], (columns, rows), interpolation=cv2.INTER_AREA)
-
     green = np.ascontiguousarray(after[..., 1])
     merits = {
-        "Most detail": means(cv2.convertScaleAbs(cv2.Laplacian(green, cv2.CV_16S), alpha=4)),
-        "Most changed": means(cv2.convertScaleAbs(cv2.absdiff(green, before[..., 1]), alpha=8)),
-        "Darkest": 255 - means(green),
+        "Most detail": block_means(cv2.convertScaleAbs(cv2.Laplacian(green, cv2.CV_16S), alpha=4), side),
+        "Most changed": block_means(cv2.convertScaleAbs(cv2.absdiff(green, before[..., 1]), alpha=8), side),
+        "Darkest": 255 - block_means(green, side),
     }
-    corners = {label: divmod(int(merit.argmax()), columns) for label, merit in merits.items()}
+    corners = {label: divmod(int(merit.argmax()), merit.shape[1]) for label, merit in merits.items()}
     return [(label, Box(row * side, column * side, side, side)) for label, (row, column) in corners.items()]
 
 
 def _rejection_map(image: FusedImage, after: Array) -> Array:
     rejected = image.usage.rejected
     if crop := image.camera.crop:
-        rejected = rejected[tuple(slice(span.start // GRID_PX, -(-span.stop // GRID_PX)) for span in Box(*crop).slices)]
+        rejected = rejected[Box(*crop).grid_slices]
     grey = _fitted(after, _WIDTH_PX // 2).mean(2, keepdims=True)
     share = cv2.resize(np.ascontiguousarray(upright(rejected, image.camera.orientation)), grey.shape[1::-1])
     return (grey + share.clip(0, 1)[..., None] * ((255, 30, 30) - grey)).astype(np.uint8)

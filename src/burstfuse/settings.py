@@ -8,6 +8,11 @@ from burstfuse.errors import InputError
 DngKind = Literal["linear", "mosaic", "int16"]
 
 
+def check_strengths(denoise: float, deghost: float) -> None:
+    check_range("denoise", denoise, 0, 2)
+    check_range("deghost", deghost, 0, 2)
+
+
 def check_range(option: str, value: float, least: float, most: float) -> None:
     if not least <= value <= most:
         raise InputError(f"--{option} {value:g} is out of range; give a number from {least:g} to {most:g}.")

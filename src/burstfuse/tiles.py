@@ -16,6 +16,11 @@ class Box(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
 
+    @property
+    def grid_slices(self) -> tuple[slice, ...]:
+        """The squares of the grid that this box touches."""
+        return tuple(slice(span.start // GRID_PX, -(-span.stop // GRID_PX)) for span in self.slices)
+
     def grown(self, margin: int, shape: tuple[int, int]) -> "Box":
         """Return this box with a margin, cut to the image's shape rounded up to even."""
         top, left = max(self.top - margin, 0), max(self.left - margin, 0)

@@ -12,7 +12,7 @@ from burstfuse.jit import kernel
 
 _BINS_PER_UNIT = 2000
 _LOWEST, _HIGHEST = 0.25, 1.25  # The signals between which a plateau is believed.
-_USUAL = 0.72
+_USUAL = 0.72  # Below this signal, a plateau must also be a sharp cut.
 _PLATEAU_BINS = 16
 _STRAY_SAMPLES = 8
 _FIRST_BIN = int(_LOWEST * _BINS_PER_UNIT) - 5 * _PLATEAU_BINS

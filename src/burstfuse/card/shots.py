@@ -11,7 +11,7 @@ from burstfuse.parallel import parallel_map
 from burstfuse.read.camera_raw import stated_exposure
 from burstfuse.read.libraw import opened
 from burstfuse.read.paths import RAW_SUFFIXES, natural_key
-from burstfuse.read.tags import SOFTWARE, read_tags
+from burstfuse.read.tags import FileTags, read_tags
 from burstfuse.tiff import Code
 
 MAX_FILES = 100_000
@@ -67,10 +67,10 @@ def _read_shot(path: Path) -> Shot | None:
         return Shot(path=path, problem=f"{path} is not a readable file; check the path and its permissions.")
     tags = read_tags(path)
     first, photo = tags.first, tags.photo
-    if first.text(Code.Software) == SOFTWARE:
+    if tags.is_merge_result:
         return None
     if not photo and not tags.raw:
-        return _ask_libraw(path)
+        return _ask_libraw(path, tags)
     time = None
     with suppress(ValueError):
         time = datetime.strptime(photo.text(Code.DateTimeOriginal) or first.text(Code.DateTime), "%Y:%m:%d %H:%M:%S")
@@ -87,10 +87,10 @@ def _read_shot(path: Path) -> Shot | None:
     )
 
 
-def _ask_libraw(path: Path) -> Shot:
+def _ask_libraw(path: Path, tags: FileTags) -> Shot:
     """For a file without EXIF. This decodes it, which is slow."""
     try:
-        with opened(path, read_tags(path)) as raw:
+        with opened(path, tags) as raw:
             other = raw.other
             return Shot(
                 path=path,

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from burstfuse.arrays import Array
 from burstfuse.challenge.layout import Scene, read_truth
 from burstfuse.challenge.look import GAMMA, KNOTS, Look
 from burstfuse.errors import InputError
+from burstfuse.filters import block_means
 from burstfuse.pipeline import fuse
 from burstfuse.progress import tracked
 
@@ -36,11 +36,9 @@ def _flat_blocks(scene: Scene, most: int) -> tuple[Array, Array]:
     """Return (B, 3) radiance and truth. Only in flat blocks does the curve of the mean equal the mean of the curve."""
     burst = scene.read()
     truth = read_truth(scene, burst)
-    rows, columns = (side // _BLOCK_PX for side in truth.shape[:2])
 
     def means(image: Array) -> Array:
-        whole = image[: rows * _BLOCK_PX, : columns * _BLOCK_PX]
-        return cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA).reshape(-1, 3)
+        return block_means(image, _BLOCK_PX).reshape(-1, 3)
 
     radiance, display = means(fuse(burst, fast=True).linear_srgb()), np.sqrt(means(truth**2))
     # Squares are nearly linear light, so their mean is nearly the mean radiance's.
@@ -62,7 +60,7 @@ def fit_samples(radiance: Array, display: Array) -> tuple[Look, float]:
         return Look(), np.inf
     gain = 1 / max(1.25 * float(radiance.max()), 1e-6)
     rgb, target, rows = gain * radiance[sample], display[sample, colour], np.arange(len(sample))
-    matrix, curve, weight = np.eye(3), np.zeros(KNOTS), np.ones(len(sample))
+    matrix, curve = np.eye(3), np.zeros(KNOTS)
     # Priors: a smooth curve, a matrix near the identity, and one of mean row sum 1, since the gain is given.
     bend = np.diff(np.eye(KNOTS), 2, axis=0)
     prior = np.zeros((KNOTS + 9, KNOTS + 9))

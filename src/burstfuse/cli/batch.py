@@ -9,7 +9,7 @@ import typer
 from burstfuse.cli import options
 from burstfuse.cli.console import muted_decoders, show, tell
 from burstfuse.errors import InputError
-from burstfuse.settings import Finish, check_range
+from burstfuse.settings import Finish, check_strengths
 
 commands = typer.Typer()
 
@@ -47,8 +47,7 @@ def batch(
 
     finish, gains = Finish(exposure_ev=exposure, tone=tone, dng=dng, ultrahdr=ultrahdr), options.numbers("--wb", wb)
     finish.check_suits(kind)
-    check_range("denoise", denoise, 0, 2)
-    check_range("deghost", deghost, 0, 2)
+    check_strengths(denoise, deghost)
     share = _share(shard)
     with muted_decoders():
         jobs = plan_jobs(card, output, kind, frames=frames)

@@ -64,7 +64,7 @@ def predict(
     look: Annotated[Path | None, typer.Option(help="From burstfuse calibrate. Default: plain sRGB.")] = None,
     model: options.Model = "default",
     threads: options.Threads = None,
-    fast: Annotated[bool, typer.Option("--fast", help="Skip the network.")] = False,
+    fast: options.Fast = False,
     ensemble: Annotated[bool, typer.Option("--ensemble", help="Average over eight flips and transposes.")] = False,
     force: options.Force = False,
 ) -> None:

@@ -48,7 +48,7 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 @contextmanager
 def reporting() -> Iterator[None]:
     """Show the progress of the work in this block."""
-    # tifffile logs its doubts about every maker's RAW dialect.
+    # tifffile logs its doubts about a damaged file, for which we have one line of our own.
     logging.getLogger("tifffile").disabled = True
     try:
         with listening(_Terminal()):

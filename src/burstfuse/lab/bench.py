@@ -75,7 +75,7 @@ def run_bench(
     for recipe in tracked(recipes, "Comparing"):
         run = folder / recipe.network
         if not (stored := run / "figures.json").exists():
-            figures = _alone(_train_and_score, recipe, run) | _alone(_time_one_scene, recipe.network, run, shape)
+            figures = _alone(_train_and_score, run, recipe) | _alone(_time_one_scene, run, shape)
             write_bytes(stored, json.dumps(asdict(Entry(name=recipe.network, **figures))).encode(), force=True)
         entries.append(Entry(**json.loads(stored.read_bytes())))
     return entries, data
@@ -92,16 +92,16 @@ def _claim(folder: Path, settings: list[Any]) -> None:
     write_bytes(marker, json.dumps(settings).encode(), force=True)
 
 
-def _alone(work: Callable[..., Answer], *arguments: Any) -> Answer:
+def _alone(work: Callable[..., Answer], run: Path, *arguments: Any) -> Answer:
     """Run in a new process, so that one network's memory does not count for the next. This one never loads torch."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         try:
-            return pool.submit(work, *arguments).result()
+            return pool.submit(work, run, *arguments).result()
         except BrokenProcessPool as error:
-            raise BurstfuseError(f"{arguments[1]} was killed, probably for memory; lower --size.") from error
+            raise BurstfuseError(f"{run} was killed, probably for memory; lower --size.") from error
 
 
-def _train_and_score(recipe: Recipe, run: Path) -> dict[str, Any]:
+def _train_and_score(run: Path, recipe: Recipe) -> dict[str, Any]:
     from burstfuse.lab.budget import measure_budget
     from burstfuse.lab.checkpoint import load_checkpoint
     from burstfuse.lab.export import export_onnx
@@ -143,7 +143,7 @@ def _network(run: Path) -> Network:
     return runnable(str(run))
 
 
-def _time_one_scene(name: str, run: Path, shape: tuple[int, int]) -> dict[str, Any]:
+def _time_one_scene(run: Path, shape: tuple[int, int]) -> dict[str, Any]:
     network = _network(run)
     warm_up, burst = (SimulatedSet(preset="ntire", shape=size).burst(0).burst for size in ((64, 64), shape))
     predict_scene(warm_up, network, Look())

@@ -11,12 +11,12 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from burstfuse.lab.networks import network_spec
+from burstfuse.lab.networks.base import FRAMES
 from burstfuse.restore.features import CHANNELS
 from burstfuse.restore.network import Reads
 
 SHAPE = (768, 1536)
 LIMITS = {"2025": (30e6, 4e12), "2026": (5e6, 100e9)}
-_FRAMES = 9
 # Arithmetic operations per pixel, rounded up from a reading of the kernels' inner loops.
 _ALIGN_PER_FRAME, _MERGE_PER_FRAME, _FEATURES_AND_LOOK = 100, 200, 600
 
@@ -43,7 +43,7 @@ class Budget:
 def count_operations(network: nn.Module, reads: Reads, shape: tuple[int, int]) -> tuple[int, int]:
     """Run a scene of `shape`, and return fvcore's count and an estimate of what it misses."""
     height, width = shape
-    example = torch.zeros((1, CHANNELS, height // 2, width // 2) if reads == "merge" else (1, _FRAMES, height, width))
+    example = torch.zeros((1, CHANNELS, height // 2, width // 2) if reads == "merge" else (1, FRAMES, height, width))
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         analysis = FlopCountAnalysis(network, example).unsupported_ops_warnings(False).uncalled_modules_warnings(False)
         with _Uncounted() as uncounted:  # type: ignore[no-untyped-call]
@@ -66,7 +66,7 @@ def measure_budget(name: str, shape: tuple[int, int] = SHAPE) -> Budget:
         for one, tall, wide in zip(*runs, strict=True)
     )
     parameters = sum(weight.numel() for weight in network.parameters())
-    per_pixel = (_FRAMES - 1) * _ALIGN_PER_FRAME + _FRAMES * _MERGE_PER_FRAME + _FEATURES_AND_LOOK
+    per_pixel = (FRAMES - 1) * _ALIGN_PER_FRAME + FRAMES * _MERGE_PER_FRAME + _FEATURES_AND_LOOK
     return Budget(
         name=name,
         parameters=parameters,

@@ -9,6 +9,7 @@ from torch import nn
 
 from burstfuse.errors import BurstfuseError
 from burstfuse.lab.networks import network_spec
+from burstfuse.lab.networks.base import FRAMES
 from burstfuse.restore.features import CHANNELS
 from burstfuse.restore.learned import CELL_MULTIPLE
 from burstfuse.restore.network import FEATURES_KEY, FEATURES_VERSION, READS_KEY, load_onnx
@@ -27,7 +28,7 @@ def export_onnx(name: str, network: nn.Module, shape: tuple[int, int]) -> tuple[
         traced, checked = (torch.randn(1, CHANNELS, *sides, generator=generator) for sides in ((32, 48), (56, 40)))
         sizes = [{axis: CELL_MULTIPLE * torch.export.Dim(label, min=2) for axis, label in ((2, "h"), (3, "w"))}]
     else:
-        traced = checked = torch.rand(1, 9, *shape, generator=generator)
+        traced = checked = torch.rand(1, FRAMES, *shape, generator=generator)
         sizes = None
     # The exporter talks of its own internals and of packages that we do not use.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

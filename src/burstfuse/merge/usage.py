@@ -28,10 +28,7 @@ class Usage:
 
     def paste(self, tile: "Usage", core: Box, box: Box) -> None:
         """Take over the `core` of a tile that was merged within `box`. Both start on the grid."""
-        ours, theirs = (
-            (slice(None), *(slice(span.start // GRID_PX, -(-span.stop // GRID_PX)) for span in area.slices))
-            for area in (core, core.within(box))
-        )
+        ours, theirs = ((slice(None), *area.grid_slices) for area in (core, core.within(box)))
         self.weights[ours], self.trust[ours] = tile.weights[theirs], tile.trust[theirs]
 
     @property

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from burstfuse.burst import MAX_FRAMES
 from burstfuse.errors import InputError
-from burstfuse.read.tags import is_merge_result
+from burstfuse.read.tags import read_tags
 
 PathLike = str | os.PathLike[str]
 
@@ -61,7 +61,7 @@ def _without_results(paths: list[Path]) -> list[Path]:
     """Leave out earlier merges that were saved beside their frames."""
     if len(paths) > 2 * MAX_FRAMES:  # About to be refused, which should not wait for every file to be opened.
         return paths
-    return [path for path in paths if path.suffix.lower() not in _WRITTEN_SUFFIXES or not is_merge_result(path)]
+    return [it for it in paths if it.suffix.lower() not in _WRITTEN_SUFFIXES or not read_tags(it).is_merge_result]
 
 
 def _expand(item: Path) -> list[Path]:

@@ -47,6 +47,10 @@ class FileTags:
     truncated: bool = False
 
     @property
+    def is_merge_result(self) -> bool:
+        return self.first.text(Code.Software) == SOFTWARE
+
+    @property
     def colour_tags(self) -> tuple[Tag, ...]:
         return _picked(self.first, _COLOUR_TAGS)
 
@@ -82,10 +86,6 @@ def read_tags(path: Path) -> FileTags:
         gps = Directory(*linked(Code.GPSIFD)[:1])
         return FileTags(first=first, raw=raw, photo=photo, gps=gps, truncated=any(end > len(data) for end in ends))
     return FileTags()
-
-
-def is_merge_result(path: Path) -> bool:
-    return read_tags(path).first.text(Code.Software) == SOFTWARE
 
 
 def _after(data: mmap.mmap, marker: bytes) -> int:

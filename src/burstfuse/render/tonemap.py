@@ -31,7 +31,7 @@ class ToneMap:
 
     Attributes:
         gains: (rows, columns, bins), over the picture and over log2 luminance from `darkest_ev` up.
-            middle_gain: The gain of the picture's median lighting.
+        middle_gain: The gain of the picture's median lighting.
     """
 
     gains: Floats
