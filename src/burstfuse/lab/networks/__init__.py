@@ -44,8 +44,9 @@ NETWORKS = {
     "darkir-fusion": NetworkSpec(builder="darkir_fusion.DarkIrFusion", tasks=("picture", "guided")),
     "xl": NetworkSpec(builder="xl.Xl"),
 }
-# With other sizes of those networks, which commands take by name but leave out of their lists.
+# With other forms of those networks, which commands take by name but leave out of their lists.
 ALL = NETWORKS | {
+    "default-int8": NetworkSpec(builder="int8.Int8Restorer", reads="merge"),
     "default-large": NetworkSpec(
         builder="default.Restorer",
         reads="merge",
