@@ -29,7 +29,8 @@ def quality(simulation, *, fast, frames=None):
 @pytest.mark.parametrize("count", [4, 16])
 def test_equal_frames_cut_noise_by_the_root_of_their_number(count):
     burst = photograph(flat(0.2), (1,) * count, noise=NOISY).burst
-    samples = merge_tile(analyse(burst).sources(), Box(0, 0, 128, 128)).sums.sum(0)
+    tile = merge_tile(analyse(burst).sources(), Box(0, 0, 128, 128))
+    samples = tile.sums.sum(0) / tile.weights.sum(0)
     assert samples.mean() == pytest.approx(0.2, rel=0.005)
     assert samples.std() == pytest.approx(np.sqrt(NOISY.variance(0.2) / count), rel=0.05)
 
@@ -110,8 +111,7 @@ def test_a_moving_subject_is_followed_and_denoised():
 def test_tiles_agree_with_the_whole(fast, monkeypatch):
     burst = photograph(leaves((256, 320)), (1, 0.25, 4), HANDHELD, noise=NOISY).burst
     whole = fuse(burst, fast=fast).camera_rgb
-    monkeypatch.setattr(pipeline, "CLASSIC_TILE_PX", 96)
-    monkeypatch.setattr(pipeline, "LEARNED_TILE_PX", 96)
+    monkeypatch.setattr(pipeline, "TILE_PX", 96)
     tiled = fuse(burst, fast=fast).camera_rgb
     assert psnr(tiled, np.maximum(whole, 0)) > 65
     assert np.abs(tiled - whole).max() < 0.01

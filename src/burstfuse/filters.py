@@ -1,16 +1,21 @@
 """Small linear filters."""
 
-from functools import cache
-
 import cv2
 import numpy as np
 
 from burstfuse.arrays import Array, Floats
+from burstfuse.jit import kernel
+from burstfuse.lanes import load, runs, store
 
 
 def box_mean(plane: Floats, side: int) -> Floats:
-    """Return the mean over a square. This is twice as fast as ``cv2.blur``, which sums in double precision."""
-    return cv2.sepFilter2D(plane, -1, _taps(side), _taps(side))
+    """Return the mean over a square, mirrored at the edges, of a plane at least 16 a side.
+
+    This is several times as fast as OpenCV's filters.
+    """
+    out = np.empty_like(plane)
+    _box_mean(plane, side // 2, out)
+    return out
 
 
 def block_means(image: Array, side: int) -> Array:
@@ -19,6 +24,20 @@ def block_means(image: Array, side: int) -> Array:
     return cv2.resize(image[: rows * side, : columns * side], (columns, rows), interpolation=cv2.INTER_AREA)
 
 
-@cache
-def _taps(side: int) -> Floats:
-    return np.full(side, 1 / side, np.float32)
+@kernel
+def _box_mean(plane: Floats, reach: int, out: Floats) -> None:
+    height, width = plane.shape
+    line, starts, last = np.empty(width + 2 * reach, np.float32), runs(0, width), height - 1
+    for y in range(height):
+        for x in starts:
+            sums = load(plane, (y, x))
+            for step in range(1, reach + 1):
+                sums += load(plane, (abs(y - step), x)) + load(plane, (last - abs(last - y - step), x))
+            store(line, (reach + x,), sums)
+        for step in range(1, reach + 1):
+            line[reach - step], line[reach + width - 1 + step] = line[reach + step], line[reach + width - 1 - step]
+        for x in starts:
+            sums = load(line, (reach + x,))
+            for step in range(1, reach + 1):
+                sums += load(line, (reach + x - step,)) + load(line, (reach + x + step,))
+            store(out, (y, x), sums * (1 / (2 * reach + 1) ** 2))

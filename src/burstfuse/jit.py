@@ -1,13 +1,17 @@
 """The one way in which per-pixel code is compiled."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.core.compiler_lock import global_compiler_lock
+from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 from burstfuse.progress import listener
 
@@ -19,19 +23,34 @@ _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_w
 def kernel(function: Function) -> Function:
     """Compile on first use, release the GIL, and cache the machine code.
 
-    Numba caches beside the source or, in a read-only install, in the user's cache folder. It checks only the
-    kernel's own file for changes, so a kernel calls helpers from its own file alone. Indices are not checked, and
-    `fastmath` assumes finite values: callers guarantee both.
+    Numba caches beside the source or, in a read-only install, in the user's cache folder. Indices are not checked,
+    and `fastmath` assumes finite values: callers guarantee both.
     """
     compiled = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable: compile on every run.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:
-    """Compile a scalar function that only kernels call."""
+    """Compile a function that only kernels call."""
     return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, which also goes stale with the files that a kernel takes helpers from, and loads sooner."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        helpers = (it.py_func for it in function.__globals__.values() if isinstance(it, Dispatcher))
+        changed = [Path(file).stat().st_mtime for file in sorted(set(map(inspect.getfile, helpers)))]
+        self._cache_file._source_stamp = self._cache_file._source_stamp, changed
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import all that it can compile, and SciPy, which cached code has no need of.
+        start_runtime()
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
@@ -45,7 +64,6 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _CompileNotice())
 
 
-def start_compiler() -> None:
+def start_runtime() -> None:
     """Do now the set-up that the first call of a kernel would otherwise wait for."""
-    with global_compiler_lock:
-        cpu_target.target_context.refresh()
+    rtsys.initialize(cpu_target.target_context)

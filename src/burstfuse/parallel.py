@@ -1,7 +1,8 @@
 """One thread per core. Kernels, OpenCV and LibRaw all release the GIL."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import TypeVar
@@ -23,16 +24,20 @@ def core_count() -> int:
 
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item], stage: str | None = None) -> list[Result]:
     """Return ``[work(item) for item in items]``, computed on all cores and reported as `stage`."""
+    return list(parallel_stream(work, items, stage))
+
+
+def parallel_stream(work: Callable[[Item], Result], items: Iterable[Item], stage: str | None) -> Iterator[Result]:
+    """Yield what `parallel_map` returns, and keep no result once it is taken."""
     pool = ThreadPoolExecutor(core_count())
     try:
-        futures = [pool.submit(copy_context().run, work, item) for item in items]
-        results: list[Result] = []
-        for future in futures:
+        waiting = deque(pool.submit(copy_context().run, work, item) for item in items)
+        count = len(waiting)
+        for done in range(count):
             if stage:
-                listener().advance(stage, len(results), len(futures))
-            results.append(future.result())
-        if stage and futures:
-            listener().advance(stage, len(results), len(futures))
-        return results
+                listener().advance(stage, done, count)
+            yield waiting.popleft().result()
+        if stage and count:
+            listener().advance(stage, count, count)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -22,8 +22,8 @@ from burstfuse.restore.roots import balancing_gains
 from burstfuse.settings import check_strengths
 from burstfuse.tiles import Box, split
 
-# Tiles of this side stay in the cache. The network's are larger, because it pays more for their margins.
-CLASSIC_TILE_PX, LEARNED_TILE_PX = 400, 448
+# The arrays of a tile of this side stay in the cache, and within what the allocator keeps for the next tile.
+TILE_PX, MARGIN_PX = 336, 16
 
 
 def fuse(
@@ -58,7 +58,7 @@ def fuse(
     camera_rgb, usage = np.empty((3, *frame.shape), np.float32), Usage.empty(len(sources), frame.shape)
 
     def develop(core: Box) -> None:
-        box = core.grown(learned.MARGIN_PX if network else classic.MARGIN_PX, frame.shape)
+        box = core.grown(MARGIN_PX, frame.shape)
         tile = merge_tile(sources, box, deghost)
         if denoise > 1:
             tile = replace(tile, shot=tile.shot * denoise**2, read_variance=tile.read_variance * denoise**2)
@@ -74,7 +74,7 @@ def fuse(
         camera_rgb[:, *core.slices] = rgb[:, *core.within(box).slices]
         usage.paste(tile.usage, core, box)
 
-    parallel_map(develop, split(frame.shape, LEARNED_TILE_PX if network else CLASSIC_TILE_PX), "Merging")
+    parallel_map(develop, split(frame.shape, TILE_PX), "Merging")
     if camera.lens.warp is not None:
         undistort(camera_rgb, camera.lens.warp)
     return FusedImage(camera_rgb=camera_rgb, analysis=analysis, usage=usage)

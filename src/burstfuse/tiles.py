@@ -1,5 +1,6 @@
 """Rectangles of the image, and the split of the image into overlapping tiles."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 # Tiles start on multiples of this, so that nodes, cells and pyramid levels fall alike in every tile.
@@ -37,11 +38,11 @@ def split(shape: tuple[int, int], side: int) -> list[Box]:
     """Cover an image with nearly equal tiles of at most about `side` pixels a side.
 
     >>> split((40, 100), 64)
-    [Box(top=0, left=0, height=40, width=64), Box(top=0, left=64, height=40, width=36)]
+    [Box(top=0, left=0, height=40, width=48), Box(top=0, left=48, height=40, width=52)]
     """
     spans = []
     for length in shape:
-        step = -(-length // -(-length // side))
-        step += -step % GRID_PX
-        spans.append([(start, min(step, length - start)) for start in range(0, length, step)])
+        count, squares = -(-length // side), -(-length // GRID_PX)
+        edges = [min(index * squares // count * GRID_PX, length) for index in range(count + 1)]
+        spans.append([(start, stop - start) for start, stop in pairwise(edges)])
     return [Box(top, left, height, width) for top, height in spans[0] for left, width in spans[1]]

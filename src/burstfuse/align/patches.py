@@ -6,7 +6,8 @@ import numpy as np
 
 from burstfuse.align.pyramid import PATCH, Level
 from burstfuse.arrays import Array, Floats
-from burstfuse.jit import kernel
+from burstfuse.jit import helper, kernel
+from burstfuse.lanes import Lanes, counting, total, two_rows
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -64,14 +65,7 @@ def solve(normal: Array, damping: float) -> Array:
 def _patch_sums(fixed: Floats, moving: Floats, flow: Floats, active: Array, share: np.float32, out: Floats) -> None:
     height, width = fixed.shape
     side = PATCH + 2
-    blend, difference = np.empty(side * side, np.float32), np.empty(side * side, np.float32)
-    interior = np.zeros(side * PATCH, np.float32)
-    for index in range(len(interior)):
-        interior[index] = 0 < index % side <= PATCH
-    above, below, before, after = blend[0:], blend[2 * side :], blend[side - 1 :], blend[side + 1 :]
-    centre, error = blend[side:], difference[side:]
-    one, half, count = np.float32(1), np.float32(0.5), np.float32(PATCH * PATCH)
-    flat_fixed, flat_moving, stride = fixed.reshape(-1), moving.reshape(-1), np.uint64(width)
+    count = np.float32(PATCH * PATCH)
     for i in range(out.shape[1]):
         for j in range(out.shape[2]):
             # Patches at the border slide inwards, far enough for both images to cover them.
@@ -81,35 +75,42 @@ def _patch_sums(fixed: Floats, moving: Floats, flow: Floats, active: Array, shar
             slide = max(abs(top - i * PATCH), abs(left - j * PATCH))
             if not active[i, j] or slide > PATCH - 2 or min(top, left, top + shift_y, left + shift_x) < 0:
                 continue
-            fy, fx = flow[0, i, j] - np.float32(shift_y), flow[1, i, j] - np.float32(shift_x)
-            origin = fixed[top + side // 2, left + side // 2]
-            for y in range(side):
-                here, there = (
-                    np.uint64((top + y) * width + left),
-                    np.uint64((top + shift_y + y) * width + left + shift_x),
+            motion = shift_y, shift_x, flow[0, i, j] - np.float32(shift_y), flow[1, i, j] - np.float32(shift_x)
+            origin, x = fixed[top + side // 2, left + side // 2], left + 1
+            yy = yx = xx = yd = xd = sum_y = sum_x = sum_d = dd = sum_b = bb = bd = counting(0) * 0
+            for y in range(top + 1, top + 1 + PATCH, 2):
+                b, d = _compare(fixed, moving, y, x, motion, share)
+                above, below = (
+                    _compare(fixed, moving, y - 1, x, motion, share)[0],
+                    _compare(fixed, moving, y + 1, x, motion, share)[0],
                 )
-                for x in range(side):
-                    p, q = there + np.uint64(x), there + np.uint64(x + 1)
-                    upper = flat_moving[p] + fx * (flat_moving[q] - flat_moving[p])
-                    lower = flat_moving[p + stride] + fx * (flat_moving[q + stride] - flat_moving[p + stride])
-                    value = flat_fixed[here + np.uint64(x)]
-                    delta = value - upper - fy * (lower - upper)
-                    difference[y * side + x], blend[y * side + x] = delta, value - share * delta - origin
-            yy = yx = xx = yd = xd = sum_y = sum_x = sum_d = dd = sum_b = bb = bd = np.float32(0)
-            for k in range(len(interior)):
-                gy, gx = (below[k] - above[k]) * half * interior[k], (after[k] - before[k]) * half * interior[k]
-                d, b = error[k] * interior[k], centre[k] * interior[k]
+                before, after = (
+                    _compare(fixed, moving, y, x - 1, motion, share)[0],
+                    _compare(fixed, moving, y, x + 1, motion, share)[0],
+                )
+                gy, gx, b = 0.5 * (below - above), 0.5 * (after - before), b - origin
                 yy, yx, xx, yd, xd = yy + gy * gy, yx + gy * gx, xx + gx * gx, yd + gy * d, xd + gx * d
                 sum_y, sum_x, sum_d, sum_b = sum_y + gy, sum_x + gx, sum_d + d, sum_b + b
                 dd, bb, bd = dd + d * d, bb + b * b, bd + b * d
             # Means are taken out, so that a wrong exposure ratio or flicker does not look like motion.
-            out[0, i, j], out[2, i, j] = (
-                max(yy - sum_y * sum_y / count, np.float32(0)),
-                max(xx - sum_x * sum_x / count, np.float32(0)),
-            )
-            out[1, i, j] = yx - sum_y * sum_x / count
-            out[3, i, j], out[4, i, j] = yd - sum_y * sum_d / count, xd - sum_x * sum_d / count
-            dd, bb, bd = dd - sum_d * sum_d / count, bb - sum_b * sum_b / count, bd - sum_b * sum_d / count
-            out[5, i, j] = max(dd, np.float32(0)) / count
-            both = bb + bb + (share * share + (one - share) ** 2) * dd + (share - half) * np.float32(4) * bd
-            out[6, i, j] = max(both, np.float32(0)) / count
+            mean_y, mean_x = total(sum_y) / count, total(sum_x) / count
+            mean_d, mean_b = total(sum_d) / count, total(sum_b) / count
+            out[0, i, j], out[2, i, j] = max(total(yy - sum_y * mean_y), 0), max(total(xx - sum_x * mean_x), 0)
+            out[1, i, j] = total(yx - sum_y * mean_x)
+            out[3, i, j], out[4, i, j] = total(yd - sum_y * mean_d), total(xd - sum_x * mean_d)
+            dd, bb, bd = dd - sum_d * mean_d, bb - sum_b * mean_b, bd - sum_b * mean_d
+            both = 2 * bb + (share * share + (1 - share) ** 2) * dd + (4 * share - 2) * bd
+            out[5, i, j], out[6, i, j] = max(total(dd), 0) / count, max(total(both), 0) / count
+
+
+@helper
+def _compare(
+    fixed: Floats, moving: Floats, y: int, x: int, motion: tuple[int, int, np.float32, np.float32], share: np.float32
+) -> tuple[Lanes, Lanes]:
+    """Return the blend and the difference of two rows of a patch."""
+    i, j, fy, fx = y + motion[0], x + motion[1], motion[2], motion[3]
+    value, upper, lower = two_rows(fixed, (y, x)), two_rows(moving, (i, j)), two_rows(moving, (i + 1, j))
+    upper += fx * (two_rows(moving, (i, j + 1)) - upper)
+    lower += fx * (two_rows(moving, (i + 1, j + 1)) - lower)
+    difference = value - upper - fy * (lower - upper)
+    return value - share * difference, difference

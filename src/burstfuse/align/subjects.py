@@ -8,6 +8,7 @@ from burstfuse.align.patches import Evidence, measure, solve
 from burstfuse.align.pyramid import PATCH, Level, Pair
 from burstfuse.arrays import Array, Floats
 from burstfuse.jit import helper, kernel
+from burstfuse.lanes import counting, total, two_rows
 
 _REACH = 22  # Pixels of each level but the finest.
 _SEARCHES = 160  # Full searches per level; the other nodes take over what their neighbours found.
@@ -88,17 +89,11 @@ def _cost(fixed: Floats, moving: Floats, top: int, left: int, down: int, right: 
     y, x = top + down, left + right
     if min(y, x) < 0 or y > moving.shape[0] - PATCH or x > moving.shape[1] - PATCH:
         return bound
-    total = np.float32(0)
-    for row in range(PATCH):
-        for column in range(PATCH):
-            delta = (
-                fixed[np.uint64(top + row), np.uint64(left + column)]
-                - moving[np.uint64(y + row), np.uint64(x + column)]
-            )
-            total += delta * delta
-        if total >= bound:
-            break
-    return total
+    squares = counting(0) * 0
+    for row in range(0, PATCH, 2):
+        difference = two_rows(fixed, (top + row, left)) - two_rows(moving, (y + row, x))
+        squares += difference * difference
+    return total(squares)
 
 
 @kernel

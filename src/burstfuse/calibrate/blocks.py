@@ -1,11 +1,11 @@
 """Sparse samples of a frame, so that calibration costs the same at any resolution."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Frame
 from burstfuse.cfa import tile_pattern
+from burstfuse.jit import kernel
 
 
 def block_grid(frame: Frame, side: int, most: int) -> Array:
@@ -18,10 +18,9 @@ def block_grid(frame: Frame, side: int, most: int) -> Array:
 
 def block_signals(frame: Frame, corners_yx: Array, side: int) -> Floats:
     """Return the (B, layers, side, side) signal of blocks whose corners are multiples of the pattern's period."""
-    windows = sliding_window_view(frame.samples, (side, side), axis=(1, 2)).transpose(1, 2, 0, 3, 4)
-    blocks = windows[corners_yx[:, 0], corners_yx[:, 1]].astype(np.float32)
-    blocks -= tile_pattern(frame.black_dn, side, side)
-    blocks *= np.float32(1 / frame.range_dn)
+    blocks = np.empty((len(corners_yx), len(frame.cfa), side, side), np.float32)
+    black = np.ascontiguousarray(tile_pattern(frame.black_dn, side, side))
+    _cut_blocks(frame.samples, np.ascontiguousarray(corners_yx), black, np.float32(1 / frame.range_dn), blocks)
     return blocks
 
 
@@ -29,3 +28,15 @@ def colour_means(frame: Frame, blocks: Floats) -> Floats:
     """Return the (B, 3) mean of each colour in (B, layers, side, side) blocks."""
     masks = tile_pattern(frame.cfa, *blocks.shape[2:]).reshape(-1, 1) == np.arange(3)
     return blocks.reshape(len(blocks), masks.shape[0]) @ (masks / masks.sum(0)).astype(np.float32)
+
+
+@kernel
+def _cut_blocks(samples: Array, corners_yx: Array, black: Floats, gain: np.float32, blocks: Floats) -> None:
+    count, layers, side, _ = blocks.shape
+    for block in range(count):
+        top, left = np.uint64(corners_yx[block, 0]), np.uint64(corners_yx[block, 1])
+        for layer in range(layers):
+            for y in range(side):
+                for x in range(side):
+                    counts = np.float32(samples[layer, top + np.uint64(y), left + np.uint64(x)])
+                    blocks[block, layer, y, x] = (counts - black[layer, y, x]) * gain

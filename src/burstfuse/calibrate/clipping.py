@@ -9,12 +9,14 @@ from burstfuse.burst import Frame
 from burstfuse.calibrate.blocks import block_grid, block_signals
 from burstfuse.cfa import tile_pattern
 from burstfuse.jit import kernel
+from burstfuse.parallel import parallel_map
 
 _BINS_PER_UNIT = 2000
 _LOWEST, _HIGHEST = 0.25, 1.25  # The signals between which a plateau is believed.
 _USUAL = 0.72  # Below this signal, a plateau must also be a sharp cut.
 _PLATEAU_BINS = 16
 _STRAY_SAMPLES = 8
+_BAND_ROWS = 384
 _FIRST_BIN = int(_LOWEST * _BINS_PER_UNIT) - 5 * _PLATEAU_BINS
 
 
@@ -25,10 +27,15 @@ def estimate_clipping(frames: Sequence[Frame]) -> Floats:
     so it keeps the stated white: the brightest sample is not taken for saturation.
     """
     frame = max(frames, key=lambda frame: float(frame.samples[:, ::37, ::5].mean()))
-    counts = np.zeros((3, int(_HIGHEST * _BINS_PER_UNIT) + 1), np.int64)
     colours = np.ascontiguousarray(tile_pattern(frame.cfa, frame.period, frame.shape[1]))
     black, scale = float(frame.black_dn.mean()), _BINS_PER_UNIT / frame.range_dn
-    _count_bright(frame.samples, colours, black, scale, _FIRST_BIN, counts)
+
+    def count_band(top: int) -> Array:
+        counts = np.zeros((3, int(_HIGHEST * _BINS_PER_UNIT) + 1), np.int64)
+        _count_bright(frame.samples, top, colours, black, scale, counts)
+        return counts
+
+    counts = np.sum(parallel_map(count_band, range(0, frame.shape[0], _BAND_ROWS)), 0)
     plateaus = [_plateau(row) for row in counts]
     # Float data may never have been clipped at all; then nothing below its peak is.
     unclipped = 1.0
@@ -56,11 +63,11 @@ def _plateau(counts: Array) -> float | None:
 
 
 @kernel
-def _count_bright(samples: Array, colours: Array, black: float, scale: float, first: int, counts: Array) -> None:
+def _count_bright(samples: Array, top: int, colours: Array, black: float, scale: float, counts: Array) -> None:
     last = counts.shape[1] - 1
-    threshold = np.float32(black + first / scale)
+    threshold = np.float32(black + _FIRST_BIN / scale)
     for layer in range(samples.shape[0]):
-        for y in range(samples.shape[1]):
+        for y in range(top, min(top + _BAND_ROWS, samples.shape[1])):
             row, row_colours = samples[layer, y], colours[layer, y % colours.shape[1]]
             for x in range(len(row)):
                 if row[x] > threshold:

@@ -13,6 +13,7 @@ from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Frame
 from burstfuse.calibrate.sensor import Sensor
 from burstfuse.jit import kernel
+from burstfuse.parallel import parallel_map
 
 _MOST = 20_000
 _SIGMAS = 6.0
@@ -37,9 +38,11 @@ def find_repairs(frames: Sequence[Frame], sensors: Sequence[Sensor], exposures: 
         return [NO_REPAIRS] * len(frames)
     # Stuck pixels show best in the shortest frame, and leaking ones in the longest.
     extremes = {int(np.argmin(exposures)), int(np.argmax(exposures))} if np.ptp(np.log2(exposures)) > 0.5 else {0}
-    sites = np.unique(np.concatenate([_candidates(frames[index], sensors[index]) for index in extremes]), axis=0)
-    if len(sites):
-        sites = sites[_confirmed(frames, sensors, sites)]
+    found = np.concatenate(parallel_map(lambda index: _candidates(frames[index], sensors[index]), extremes))
+    sites = np.stack(np.divmod(np.unique(found @ (frames[0].shape[1], 1)), frames[0].shape[1]), 1)
+    votes, chances, excess, spill = sum(parallel_map(lambda i: _votes(frames[i], sensors[i], sites), range(len(frames))))
+    least = np.maximum(0.6 * chances, min(len(frames) - 1, 2) * (chances > 1))
+    sites = sites[(votes >= least) & (abs(spill) < _LARGEST_SPILL * excess)]
     return [Repairs(sites, _replacements(frame, sites)) if len(sites) else NO_REPAIRS for frame in frames]
 
 
@@ -52,32 +55,24 @@ def _candidates(frame: Frame, sensor: Sensor) -> Array:
 
 def _above_black(frame: Frame, sites: Array) -> Floats:
     """Return the counts at (..., 2) sites. One beyond the frame gives way to its like two periods further in."""
-    period = frame.period
-    sites = sites + 2 * period * ((sites < 0).astype(int) - (sites >= frame.shape))
-    y, x = np.moveaxis(sites, -1, 0)
-    return frame.samples[0, y, x] - frame.black_dn[0, y % period, x % period]
+    counts = np.empty(sites.shape[:-1], np.float32)
+    _look_up(frame.samples[0], frame.black_dn[0], sites.reshape(-1, 2), counts.reshape(-1))
+    return counts
 
 
-def _confirmed(frames: Sequence[Frame], sensors: Sequence[Sensor], sites: Array) -> Array:
-    period = frames[0].period
-    votes, chances, excess, spill = np.zeros((4, len(sites)))
-    beside = sites[:, None] + _AROUND[[1, 3, 4, 6]]
-    for frame, sensor in zip(frames, sensors, strict=True):
-        own, around, adjacent, beyond = (
-            _above_black(frame, where) / frame.range_dn
-            for where in (sites, sites[:, None] + period * _AROUND, beside, beside[:, :, None] + period * _AROUND)
-        )
-        low, level, high = around.min(1), np.median(around, 1), around.max(1)
-        margin = 0.7 * _SIGMAS * np.sqrt(sensor.noise.variance(level)) + 0.25 * (high - low)
-        hot, dead = own > 1.25 * high + margin, own < 0.5 * low - margin
-        # A frame has no say where a defect could not have shown in it.
-        visible = np.where(own > level, 1.25 * high + margin < sensor.clip.min(), 0.5 * low > margin)
-        votes, chances = votes + (hot | dead), chances + (hot | dead | visible)
-        excess += (hot | dead) * abs(own - level)
-        spill += (hot | dead) * np.sign(own - level) * (adjacent - np.median(beyond, 2)).mean(1)
-    return (votes >= np.maximum(0.6 * chances, min(len(frames) - 1, 2) * (chances > 1))) & (
-        abs(spill) < _LARGEST_SPILL * excess
-    )
+def _votes(frame: Frame, sensor: Sensor, sites: Array) -> Array:
+    """Return per site: whether it stands out, whether it could have, by how much, and how much its neighbours do."""
+    own, alike = _above_black(frame, sites) / frame.range_dn, frame.period * _AROUND
+    around = np.sort(_above_black(frame, sites[:, None] + alike)) / frame.range_dn
+    low, level, high = around[:, 0], (around[:, 3] + around[:, 4]) / 2, around[:, -1]
+    margin = 0.7 * _SIGMAS * np.sqrt(sensor.noise.variance(level)) + 0.25 * (high - low)
+    odd = (own > 1.25 * high + margin) | (own < 0.5 * low - margin)
+    # A frame has no say where a defect could not have shown in it.
+    visible = np.where(own > level, 1.25 * high + margin < sensor.clip.min(), 0.5 * low > margin)
+    beside, spill = sites[odd, None] + _AROUND[[1, 3, 4, 6]], np.zeros_like(own)
+    beyond = np.sort(_above_black(frame, beside[:, :, None] + alike))
+    spill[odd] = (_above_black(frame, beside) - (beyond[..., 3] + beyond[..., 4]) / 2).mean(1) / frame.range_dn
+    return np.stack([odd, odd | visible, odd * abs(own - level), np.sign(own - level) * spill])
 
 
 def _replacements(frame: Frame, sites: Array) -> Floats:
@@ -86,6 +81,15 @@ def _replacements(frame: Frame, sites: Array) -> Floats:
     own, colours = (frame.cfa[0, *np.moveaxis(where % frame.period, -1, 0)] for where in (sites, near))
     nearest = np.argsort(np.where(colours == own[:, None], np.square(_WINDOW).sum(1), 99), 1, kind="stable")[:, :4]
     return np.median(np.take_along_axis(_above_black(frame, near), nearest, 1), 1).astype(np.float32)
+
+
+@kernel
+def _look_up(samples: Array, black: Floats, sites: Array, counts: Floats) -> None:
+    (height, width), period = samples.shape, len(black)
+    for index in range(len(sites)):
+        y, x = sites[index, 0], sites[index, 1]
+        y, x = y + 2 * period * (int(y < 0) - int(y >= height)), x + 2 * period * (int(x < 0) - int(x >= width))
+        counts[index] = samples[y, x] - black[y % period, x % period]
 
 
 @kernel

@@ -41,6 +41,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Imports make many long-lived objects, and searching them for cycles is wasted time.
     gc.set_threshold(200_000)
+    # A thread that comes back from a kernel or a decoder should not wait 5 ms for one that is importing.
+    sys.setswitchinterval(2e-4)
     try:
         with reporting():
             app(prog_name="burstfuse")

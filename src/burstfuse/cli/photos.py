@@ -131,6 +131,6 @@ def _read(
 
 def _load_kernels() -> None:
     import burstfuse.pipeline  # noqa: F401
-    from burstfuse.jit import start_compiler
+    from burstfuse.jit import start_runtime
 
-    start_compiler()
+    start_runtime()

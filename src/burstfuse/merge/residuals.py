@@ -13,6 +13,7 @@ from burstfuse.arrays import Array, Floats
 from burstfuse.calibrate.noise import NoiseModel, checked_against
 from burstfuse.merge.source import Source
 from burstfuse.merge.view import view_frame
+from burstfuse.parallel import parallel_map
 from burstfuse.tiles import Box
 
 _BOX_PX, _BOXES_PER_SIDE = 128, 3
@@ -33,7 +34,7 @@ def refined_noise(sources: Sequence[Source]) -> NoiseModel:
     if len(chosen) < 2:
         return first.sensor.noise
     rows = []
-    for short, long in pairwise(map(_grey_blocks, chosen)):
+    for short, long in pairwise(parallel_map(_grey_blocks, chosen)):
         # Each frame's part in the difference's read noise, and then in its shot noise.
         reads = short.gain / short.exposure**2, long.gain / long.exposure**2
         shots = reads[0] * short.exposure, reads[1] * long.exposure

@@ -9,7 +9,8 @@ import numpy as np
 from burstfuse.align.motion import NODE_PX, Motion
 from burstfuse.arrays import Array, Floats
 from burstfuse.calibrate.sensor import Sensor
-from burstfuse.jit import kernel
+from burstfuse.jit import helper, kernel
+from burstfuse.lanes import DONE, LANES, Lanes, counting, doubled, floor, load, next_alike, runs, some, store, where
 from burstfuse.merge import running
 from burstfuse.merge.source import Source
 from burstfuse.merge.usage import SPOTS, Usage
@@ -24,7 +25,9 @@ class MergedTile:
 
     Attributes:
         sums: (3, H, W), the weighted sum of each colour's samples.
-        weights: (3, H, W). A pixel's weights add up to 1 for a mosaic, and are each 1 for linear RGB.
+        weights: (3, H, W). A pixel's weights add up to `weight` for a mosaic, and are each that for linear RGB.
+        weight: (H/2, W/2), the sum of the frames' weights.
+        lift: (3, H/2, W/2), by how much noise that was cut at black has raised the samples.
         level: (H/2, W/2), the mean radiance of the three colours.
         shot, read_variance: (H/2, W/2), the noise model of the weighted mean of the frames.
         blur_px2: (H/2, W/2), the mean blur beyond the reference's.
@@ -36,6 +39,8 @@ class MergedTile:
 
     sums: Floats
     weights: Floats
+    weight: Floats
+    lift: Floats
     level: Floats
     shot: Floats
     read_variance: Floats
@@ -53,8 +58,8 @@ class MergedTile:
 
 
 def merge_tile(sources: Sequence[Source], box: Box, deghost: float = 1.0) -> MergedTile:
-    """Merge a box with even sides. The reference comes first in `sources`."""
-    totals = np.zeros((box.height, box.width, 3, 2), np.float32)
+    """Merge a box with even sides of at least 32. The reference comes first in `sources`."""
+    totals = np.zeros((2, 3, box.height, box.width), np.float32)
     reference = view_frame(sources[0], sources[0].motion.flow_yx_px, box)
     weigher = Weigher(sources[0], reference, max(source.ceiling for source in sources), deghost)
     usage = Usage.empty(len(sources), (box.height, box.width))
@@ -63,11 +68,11 @@ def merge_tile(sources: Sequence[Source], box: Box, deghost: float = 1.0) -> Mer
         usage.weights[index] += weight[SPOTS]
         usage.trust[index] += trust
     state = weigher.state
-    planes = np.empty((2, 3, box.height, box.width), np.float32)
-    _normalise(totals, state[running.WEIGHT], state[running.LIFT :], planes)
     return MergedTile(
-        sums=planes[0],
-        weights=planes[1],
+        sums=totals[0],
+        weights=totals[1],
+        weight=state[running.WEIGHT],
+        lift=state[running.LIFT :],
         level=(state[0] + state[1] + state[2]) / 3,
         shot=state[running.SHOT],
         read_variance=state[running.READ],
@@ -115,44 +120,33 @@ def _subject_cells(motion: Motion, box: Box) -> Array:
 @kernel
 def _accumulate(radiance: Floats, colours: Array, positions: Floats, weight: Floats, totals: Floats) -> None:
     """Give each pixel its four nearest samples with bilinear weights, each under its own colour."""
-    layers, height, width = radiance.shape
-    values, kinds, out = radiance.reshape(-1), colours.reshape(-1), totals.reshape(-1)
-    one, pixel, line = np.uint64(1), np.uint64(6), np.uint64(6 * totals.shape[1])
-    stride = np.uint64(width)
-    for layer in range(layers):
-        for row in range(weight.shape[0]):
-            for column in range(weight.shape[1]):
-                w = weight[row, column]
-                if w <= 0:
-                    continue
-                y, x = positions[0, row, column], positions[1, row, column]
-                i, j = np.int32(y), np.int32(x)
-                fy, fx = y - np.float32(i), x - np.float32(j)
-                source = np.uint64((layer * height + i) * width + j)
-                target = np.uint64(2 * row) * line + np.uint64(2 * column) * pixel
-                for tap in range(4 if fy + fx > 0 else 1):
-                    down, right = np.uint64(tap >> 1), np.uint64(tap & 1)
-                    share = w * (fy if down else np.float32(1) - fy) * (fx if right else np.float32(1) - fx)
-                    for site in range(4):
-                        dy, dx = np.uint64(site >> 1), np.uint64(site & 1)
-                        at = source + (down + dy) * stride + right + dx
-                        to = target + dy * line + dx * pixel + np.uint64(kinds[at]) * np.uint64(2)
-                        out[to] += share * values[at]
-                        out[to + one] += share
+    layers, _, stride = radiance.shape
+    starts, cell_starts = runs(0, totals.shape[3]), 2 * floor(0.5 * counting(0))
+    for row in range(len(weight)):
+        for run, x in enumerate(starts):
+            share = where(counting(x) >= run * LANES, doubled(weight, (row, x // 2)), 0)
+            fy, fx = doubled(positions, (0, row, x // 2)), doubled(positions, (1, row, x // 2))
+            offsets = where(share > 0, floor(fy) * stride + floor(fx) - cell_starts, DONE)
+            fy, fx = fy - floor(fy), fx - floor(fx)
+            while some(offsets < DONE):
+                at, taken, offsets = next_alike(offsets)
+                lower = where(taken, share, 0) * fy
+                upper = where(taken, share, 0) - lower
+                shares = upper - upper * fx, upper * fx, lower - lower * fx, lower * fx
+                for layer in range(layers):
+                    _add_samples(radiance, colours, layer, at, shares, totals, 2 * row, x)
+                    _add_samples(radiance, colours, layer, at + stride, shares, totals, 2 * row + 1, x)
 
 
-@kernel
-def _normalise(totals: Floats, weight: Floats, lift: Floats, planes: Floats) -> None:
-    height, width = totals.shape[:2]
-    scale, offset = np.empty(width, np.float32), np.empty(width, np.float32)
-    for y in range(height):
-        row = totals[y].reshape(-1)
-        for x in range(width // 2):
-            scale[2 * x] = scale[2 * x + 1] = np.float32(1) / weight[y // 2, x]
-        for colour in range(3):
-            for x in range(width // 2):
-                offset[2 * x] = offset[2 * x + 1] = lift[colour, y // 2, x]
-            sums, shares, pairs = planes[0, colour, y], planes[1, colour, y], row[2 * colour :]
-            for x in range(width):
-                shares[x] = pairs[6 * x + 1] * scale[x]
-                sums[x] = pairs[6 * x] * scale[x] - shares[x] * offset[x]
+@helper
+def _add_samples(
+    radiance: Floats, colours: Array, layer: int, at: int, shares: tuple[Lanes, ...], totals: Floats, y: int, x: int
+) -> None:
+    for colour in range(3):
+        sums, weights = load(totals, (0, colour, y, x)), load(totals, (1, colour, y, x))
+        for tap in range(4):
+            source = layer, tap // 2, at + tap % 2
+            share = where(load(colours, source) == colour, shares[tap], 0)
+            sums, weights = sums + share * load(radiance, source), weights + share
+        store(totals, (0, colour, y, x), sums)
+        store(totals, (1, colour, y, x), weights)

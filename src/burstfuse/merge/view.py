@@ -13,6 +13,24 @@ from burstfuse.arrays import Array, Floats
 from burstfuse.calibrate.defects import Repairs
 from burstfuse.filters import box_mean
 from burstfuse.jit import helper, kernel
+from burstfuse.lanes import (
+    DONE,
+    LANES,
+    Lanes,
+    by_colour,
+    counting,
+    evens,
+    floor,
+    highest,
+    load,
+    lowest,
+    next_alike,
+    odds,
+    runs,
+    some,
+    store,
+    where,
+)
 from burstfuse.merge.source import Source
 from burstfuse.tiles import Box
 
@@ -45,7 +63,7 @@ class View:
 
 
 def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
-    """Return what `source` shows of `box`, given one of its flows."""
+    """Return what `source` shows of `box`, given one of its flows. The box is at least 32 pixels a side."""
     frame, rows, columns = source.frame, box.height // 2, box.width // 2
     positions, bounds = np.empty((2, rows, columns), np.float32), np.empty(4, np.float32)
     _follow_flow(flow_yx_px, box.top, box.left, positions, bounds)
@@ -96,30 +114,27 @@ def _take_off_lift(source: Source, cells: Floats) -> Floats:
 @kernel
 def _follow_flow(flow: Floats, top: int, left: int, positions: Floats, bounds: Floats) -> None:
     _, node_rows, node_columns = flow.shape
-    rows, columns = positions.shape[1:]
-    lines = np.empty((2, columns), np.float32)
+    _, rows, columns = positions.shape
+    first = min(max(int((top + 1) / NODE_PX - 0.5), 0), node_rows - 2)
+    lines, starts = np.empty((min(2 * rows // NODE_PX + 3, node_rows - first), columns), np.float32), runs(0, columns)
     for axis in range(2):
-        lowest, highest, loaded = np.float32(1e30), np.float32(-1e30), -1
+        for column in range(columns):
+            node_x = (left + 2 * column + 1) / NODE_PX - 0.5
+            j = min(max(int(node_x), 0), node_columns - 2)
+            for line in range(len(lines)):
+                before, after = flow[axis, first + line, j], flow[axis, first + line, j + 1]
+                lines[line, column] = before + np.float32(node_x - j) * (after - before)
+        least, most = counting(1e30), counting(-1e30)
         for row in range(rows):
             node_y = (top + 2 * row + 1) / NODE_PX - 0.5
             i = min(max(int(node_y), 0), node_rows - 2)
-            if i != loaded:
-                loaded = i
-                for column in range(columns):
-                    node_x = (left + 2 * column + 1) / NODE_PX - 0.5
-                    j = min(max(int(node_x), 0), node_columns - 2)
-                    for k in range(2):
-                        value = flow[axis, i + k, j] + (node_x - j) * (flow[axis, i + k, j + 1] - flow[axis, i + k, j])
-                        lines[k, column] = value
-            fy, out = np.float32(node_y - i), positions[axis, row]
-            start, step = np.float32(left if axis else top + 2 * row), np.float32(2 * axis)
-            for column in range(columns):
-                out[column] = (
-                    lines[0, column] + fy * (lines[1, column] - lines[0, column]) + (start + step * np.float32(column))
-                )
-            for column in range(columns):
-                lowest, highest = min(lowest, out[column]), max(highest, out[column])
-        bounds[axis], bounds[2 + axis] = lowest, highest
+            for x in starts:
+                above, below = load(lines, (i - first, x)), load(lines, (i - first + 1, x))
+                place = above + (node_y - i) * (below - above)
+                place = place + (left + 2 * counting(x)) if axis else place + (top + 2 * row)
+                store(positions, (axis, row, x), place)
+                least, most = min(least, place), max(most, place)
+        bounds[axis], bounds[2 + axis] = lowest(least), highest(most)
 
 
 @helper
@@ -133,26 +148,29 @@ def _cut_window(
     samples: Array, cfa: Array, black: Floats, gain: np.float32, top: int, left: int, radiance: Floats, colours: Array
 ) -> None:
     layers, height, width = radiance.shape
-    period = cfa.shape[1]
-    columns = np.empty(width, np.uint32)
+    period, columns = cfa.shape[1], np.empty(width, np.int64)
     row_colours, row_black = np.empty((period, width), np.uint8), np.empty((period, width), np.float32)
     for x in range(width):
         columns[x] = _mirror(left + x, samples.shape[2])
+    # The columns from `start` to `stop` need no mirroring.
+    start, stop = max(-left, 0), min(samples.shape[2] - left, width)
+    if stop - start < LANES:
+        start = stop = 0
+    starts = runs(start, stop)
     for layer in range(layers):
-        for phase in range(period):
-            for x in range(width):
-                site = columns[x] % period
+        for x in range(width):
+            site = columns[x] % period
+            for phase in range(period):
                 row_colours[phase, x], row_black[phase, x] = cfa[layer, phase, site], black[layer, phase, site]
         for y in range(height):
-            source_y = _mirror(top + y, samples.shape[1])
-            row, out, phase = samples[layer, source_y], radiance[layer, y], source_y % period
-            if left >= 0 and left + width <= len(row):
-                inside = row[left:]
-                for x in range(width):
-                    out[x] = (np.float32(inside[x]) - row_black[phase, x]) * gain
-            else:
-                for x in range(width):
-                    out[x] = (np.float32(row[columns[x]]) - row_black[phase, x]) * gain
+            row = _mirror(top + y, samples.shape[1])
+            phase = row % period
+            for x in starts:
+                counts = load(samples, (layer, row, left + x)) - load(row_black, (phase, x))
+                store(radiance, (layer, y, x), counts * gain)
+            for outer in range(width - (stop - start)):
+                x = outer if outer < start else outer + stop - start
+                radiance[layer, y, x] = (np.float32(samples[layer, row, columns[x]]) - row_black[phase, x]) * gain
             for x in range(width):
                 colours[layer, y, x] = row_colours[phase, x]
 
@@ -161,57 +179,65 @@ def _cut_window(
 def _average_cells(radiance: Floats, colours: Array, per_clip: Floats, cells: Floats) -> None:
     """Fill all cells but the outermost, which the window's margin keeps out of use."""
     layers, _, width = radiance.shape
-    sums, counts = np.empty(width, np.float32), np.empty(width, np.float32)
-    peaks = np.empty(width, np.float32)
-    zero, one, three = np.float32(0), np.float32(1), np.float32(3)
+    # Down each column: three sums, three counts and the peak.
+    lines, pixels, inner = np.empty((7, width), np.float32), runs(0, width), runs(1, cells.shape[2] - 1)
     for row in range(1, cells.shape[1] - 1):
-        for x in range(width):
-            peaks[x] = 0
-        for colour in range(3):
-            layer, wanted, scale = colour if layers == 3 else 0, np.uint8(colour), per_clip[colour]
-            values, kinds = radiance[layer, 2 * row - 1 :], colours[layer, 2 * row - 1 :]
-            for x in range(width):
-                a, b = one if kinds[0, x] == wanted else zero, one if kinds[1, x] == wanted else zero
-                c, d = one if kinds[2, x] == wanted else zero, one if kinds[3, x] == wanted else zero
-                counts[x] = a + d + three * (b + c)
-                a, b, c, d = a * values[0, x], b * values[1, x], c * values[2, x], d * values[3, x]
-                sums[x] = a + d + three * (b + c)
-                peaks[x] = max(peaks[x], scale * max(max(a, b), max(c, d)))
-            out = cells[colour, row, 1:-1]
-            for x in range(len(out)):
-                total = sums[2 * x + 1] + sums[2 * x + 4] + three * (sums[2 * x + 2] + sums[2 * x + 3])
-                out[x] = total / (
-                    counts[2 * x + 1] + counts[2 * x + 4] + three * (counts[2 * x + 2] + counts[2 * x + 3])
-                )
-        out = cells[3, row, 1:-1]
-        for x in range(len(out)):
-            out[x] = max(max(peaks[2 * x + 1], peaks[2 * x + 4]), max(peaks[2 * x + 2], peaks[2 * x + 3]))
+        for x in pixels:
+            red = green = blue = reds = greens = blues = peak = counting(0) * 0
+            for layer in range(layers):
+                for step in range(4):
+                    at, tap = (layer, 2 * row - 1 + step, x), 3 if 0 < step < 3 else 1
+                    value, colour = load(radiance, at), load(colours, at)
+                    r, g, b = where(colour == 0, tap, 0), where(colour == 1, tap, 0), where(colour == 2, tap, 0)
+                    red, green, blue = red + r * value, green + g * value, blue + b * value
+                    reds, greens, blues = reds + r, greens + g, blues + b
+                    peak = max(peak, value * by_colour(colour, per_clip[0], per_clip[1], per_clip[2]))
+            for line, sums in enumerate((red, green, blue, reds, greens, blues, peak)):
+                store(lines, (line, x), sums)
+        for x in inner:
+            for colour in range(3):
+                store(cells, (colour, row, x), _across(lines, colour, x) / _across(lines, 3 + colour, x))
+            before, after = (6, 2 * x - 1), (6, 2 * x + 1)
+            peak = max(max(evens(lines, before), odds(lines, before)), max(evens(lines, after), odds(lines, after)))
+            store(cells, (3, row, x), peak)
+
+
+@helper
+def _across(lines: Floats, line: int, cell: int) -> Lanes:
+    before, after = (line, 2 * cell - 1), (line, 2 * cell + 1)
+    return evens(lines, before) + 3 * (odds(lines, before) + evens(lines, after)) + odds(lines, after)
 
 
 @kernel
 def _warp_cells(own: Floats, positions: Floats, extent: Floats, cells: Floats) -> None:
-    half, zero = np.float32(0.5), np.float32(0)
-    flat, stride, plane = own.reshape(-1), np.uint64(own.shape[2]), np.uint64(own.shape[1] * own.shape[2])
-    step = np.uint64(1)
-    top, left, bottom, right = extent[0] - half, extent[1] - half, extent[2] - half, extent[3] - half
+    stride, starts = own.shape[2], runs(0, cells.shape[2])
+    top, left, bottom, right = extent[0] - 0.5, extent[1] - 0.5, extent[2] - 1, extent[3] - 1
     for row in range(cells.shape[1]):
-        for column in range(cells.shape[2]):
-            y, x = positions[0, row, column], positions[1, row, column]
-            i, j = np.int32(y * half), np.int32(x * half)
-            fy, fx = y * half - np.float32(i), x * half - np.float32(j)
-            at = np.uint64(i) * stride + np.uint64(j)
-            for colour in range(3):
-                upper = flat[at] + fx * (flat[at + step] - flat[at])
-                lower = flat[at + stride] + fx * (flat[at + stride + step] - flat[at + stride])
-                cells[colour, row, column] = upper + fy * (lower - upper)
-                at += plane
-            # A neighbour counts only if its samples are used.
-            across, down = step if fx > zero else np.uint64(0), stride if fy > zero else np.uint64(0)
-            cells[3, row, column] = max(
-                max(flat[at], flat[at + across]), max(flat[at + down], flat[at + down + across])
-            )
-            cells[4, row, column] = (y >= top) & (x >= left) & (y < bottom - half) & (x < right - half)
-        ys, xs, blur = positions[0, row], positions[1, row], cells[5, row]
-        for column in range(len(blur)):
-            fy, fx = ys[column] - np.floor(ys[column]), xs[column] - np.floor(xs[column])
-            blur[column] = half * (fy - fy * fy + fx - fx * fx)
+        for column in starts:
+            y, x = load(positions, (0, row, column)), load(positions, (1, row, column))
+            store(cells, (4, row, column), where((y >= top) & (x >= left) & (y < bottom) & (x < right), 1, 0))
+            fy, fx = y - floor(y), x - floor(x)
+            store(cells, (5, row, column), 0.5 * (fy - fy * fy + fx - fx * fx))
+            i, j = floor(0.5 * y), floor(0.5 * x)
+            fy, fx = 0.5 * y - i, 0.5 * x - j
+            red = green = blue = peak = fy
+            offsets = i * stride + j - counting(0)
+            while some(offsets < DONE):
+                at, taken, offsets = next_alike(offsets)
+                red = where(taken, _between(own, 0, at, fy, fx), red)
+                green = where(taken, _between(own, 1, at, fy, fx), green)
+                blue = where(taken, _between(own, 2, at, fy, fx), blue)
+                # A neighbour counts only if its samples are used.
+                upper = max(load(own, (3, 0, at)), where(fx > 0, load(own, (3, 0, at + 1)), 0))
+                lower = max(load(own, (3, 1, at)), where(fx > 0, load(own, (3, 1, at + 1)), 0))
+                peak = where(taken, max(upper, where(fy > 0, lower, 0)), peak)
+            for plane, values in enumerate((red, green, blue, peak)):
+                store(cells, (plane, row, column), values)
+
+
+@helper
+def _between(planes: Floats, plane: int, at: int, fy: Lanes, fx: Lanes) -> Lanes:
+    upper, lower = load(planes, (plane, 0, at)), load(planes, (plane, 1, at))
+    upper += fx * (load(planes, (plane, 0, at + 1)) - upper)
+    lower += fx * (load(planes, (plane, 1, at + 1)) - lower)
+    return upper + fy * (lower - upper)

@@ -8,106 +8,115 @@ demosaicking (2005). Every sample, less its colour difference, then gives the gr
 import numpy as np
 
 from burstfuse.arrays import Floats
-from burstfuse.filters import box_mean
-from burstfuse.jit import kernel
+from burstfuse.jit import helper, kernel
+from burstfuse.lanes import Lanes, doubled, load, runs, store
 from burstfuse.restore.roots import Roots
 
+# The three passes follow one another down the tile, so each keeps only this many rows, which stay in the cache.
+_ROWS = 8
+_ROUGHNESS = 4
 
-def demosaic(roots: Roots, variance: Floats) -> Floats:
-    """Return (3, H, W) RGB roots, given the (H, W) noise of one pixel.
 
-    The kernels run over flattened planes, so the padding's outer pixels come out wrong.
-    """
+def demosaic(roots: Roots) -> Floats:
+    """Return (3, H, W) RGB roots. The padding's outer pixels come out rough."""
     if not roots.is_mosaic:
         return roots.values.copy()
-    height, width = variance.shape
-    values, weights = roots.values.reshape(3, -1), roots.weights.reshape(3, -1)
-    raw = np.zeros((4, height * width), np.float32)
-    estimates = []
-    for step in (width, 1):
-        smooth, roughness = np.zeros_like(raw), np.empty_like(variance)
-        _differences(values, weights, step, raw)
-        _smooth_along(raw, step, smooth, roughness.ravel())
-        estimates.append((smooth, box_mean(roughness, 5).ravel()))
-    out = np.zeros((3, height * width), np.float32)
-    _blend(*estimates[0], *estimates[1], variance.ravel(), width, out)
-    _add_green(values, weights, out)
-    return out.reshape(3, height, width)
+    out = np.empty_like(roots.values)
+    # By row and direction (down, then across): for red and for blue, confidence times difference, and confidence.
+    raw, smooth = (np.zeros((_ROWS, 2, planes, out.shape[2]), np.float32) for planes in (4, 5))
+    _demosaic(roots.values, roots.weights, roots.variance, raw, smooth, out)
+    return out
 
 
 @kernel
-def _differences(values: Floats, weights: Floats, step: int, out: Floats) -> None:
-    """For red and blue, fill a plane of confidence times difference, and one of confidence."""
-    two, green, green_w = np.float32(2), values[1], weights[1]
-    for side in (0, 2):
-        own, own_w, weighted, confidence = values[side], weights[side], out[side, step:], out[side + 1, step:]
-        for index in range(len(own) - 2 * step):
-            a = np.uint64(index)
-            b, c = a + np.uint64(step), a + np.uint64(2 * step)
-            own_sum = own[a] * own_w[a] + two * own[b] * own_w[b] + own[c] * own_w[c]
-            green_sum = green[a] * green_w[a] + two * green[b] * green_w[b] + green[c] * green_w[c]
-            own_weight, green_weight = own_w[a] + two * own_w[b] + own_w[c], green_w[a] + two * green_w[b] + green_w[c]
-            scale = np.float32(1) / (own_weight + green_weight + np.float32(1e-6))
-            weighted[a] = (own_sum * green_weight - green_sum * own_weight) * scale
-            confidence[a] = own_weight * green_weight * scale
+def _demosaic(values: Floats, weights: Floats, variance: Floats, raw: Floats, smooth: Floats, out: Floats) -> None:
+    _, height, width = out.shape
+    starts, roughness = runs(2, width - 2), np.zeros((2, width), np.float32)
+    for y in range(-4, height):
+        for x in starts:
+            _differences(values, weights, min(max(y + 4, 1), height - 2), x, raw, (y + 4) % _ROWS)
+        for x in starts:
+            _smooth_along(raw, (y + 2) % _ROWS, x, smooth)
+        if y < 0:
+            continue
+        for x in starts:
+            for way in range(2):
+                sums = load(smooth, (y % _ROWS, way, _ROUGHNESS, x))
+                for step in (-2, -1, 1, 2):
+                    sums += load(smooth, ((y + step) % _ROWS, way, _ROUGHNESS, x))
+                store(roughness, (way, x), sums)
+        for x in starts:
+            noise = 12.5 * doubled(variance, (y // 2, x // 2)) + 1e-19
+            down, across = _sum_of_five(roughness, 0, x) + noise, _sum_of_five(roughness, 1, x) + noise
+            ratio = across / (across + down)
+            along_rows = (1 - ratio) * (1 - ratio) / ((1 - ratio) * (1 - ratio) + ratio * ratio)
+            red = _blend(smooth, 0, y, x, along_rows) / (_blend(smooth, 1, y, x, along_rows) + 1e-12)
+            blue = _blend(smooth, 2, y, x, along_rows) / (_blend(smooth, 3, y, x, along_rows) + 1e-12)
+            green = load(weights, (1, y, x)) * load(values, (1, y, x))
+            green += load(weights, (0, y, x)) * (load(values, (0, y, x)) - red)
+            green += load(weights, (2, y, x)) * (load(values, (2, y, x)) - blue)
+            store(out, (0, y, x), green + red)
+            store(out, (1, y, x), green)
+            store(out, (2, y, x), green + blue)
+        for colour in range(3):
+            out[colour, y, 0] = out[colour, y, 1] = out[colour, y, 2]
+            out[colour, y, width - 1] = out[colour, y, width - 2] = out[colour, y, width - 3]
 
 
-@kernel
-def _smooth_along(raw: Floats, step: int, smooth: Floats, roughness: Floats) -> None:
-    count, two, s = raw.shape[1] - 4 * step, np.float32(2), np.uint64(step)
-    for plane in range(4):
-        values, out = raw[plane], smooth[plane, 2 * step :]
-        for index in range(count):
-            a = np.uint64(index)
-            out[a] = (
-                values[a]
-                + values[a + s + s + s + s]
-                + two * (values[a + s] + values[a + s + s] + values[a + s + s + s])
-            )
-    tiny = np.float32(1e-4)
-    for i in range(len(roughness)):
-        red = raw[0, i] - raw[1, i] * smooth[0, i] / (smooth[1, i] + tiny)
-        blue = raw[2, i] - raw[3, i] * smooth[2, i] / (smooth[3, i] + tiny)
-        roughness[i] = (red * red + blue * blue) / (raw[1, i] + raw[3, i] + tiny)
+@helper
+def _pooled(values: Floats, weights: Floats, colour: int, y: int, x: int, way: int) -> tuple[Lanes, Lanes]:
+    before, here, after = (colour, y - 1 + way, x - way), (colour, y, x), (colour, y + 1 - way, x + way)
+    a, b, c = load(weights, before), 2 * load(weights, here), load(weights, after)
+    return a * load(values, before) + b * load(values, here) + c * load(values, after), a + b + c
 
 
-@kernel
-def _blend(
-    columns: Floats,
-    column_roughness: Floats,
-    rows: Floats,
-    row_roughness: Floats,
-    variance: Floats,
-    width: int,
-    out: Floats,
-) -> None:
-    size, one, across = len(variance), np.float32(1), np.float32(0.35)
-    share = np.empty(size, np.float32)
-    for index in range(size):
-        floor = np.float32(0.5) * variance[index] + np.float32(1e-20)
-        ratio = (row_roughness[index] + floor) / (row_roughness[index] + column_roughness[index] + floor + floor)
-        share[index] = (one - ratio) ** 2 / ((one - ratio) ** 2 + ratio**2)
-    down, right = np.uint64(width), np.uint64(1)
-    for side in range(2):
-        row_sum, row_w = rows[2 * side], rows[2 * side + 1]
-        column_sum, column_w = columns[2 * side], columns[2 * side + 1]
-        difference = out[2 * side]
-        for index in range(size - 2 * width):
-            i = np.uint64(index) + down
-            along_rows, along_columns = share[i], one - share[i]
-            total = along_rows * (row_sum[i] + across * (row_sum[i - down] + row_sum[i + down]))
-            total += along_columns * (column_sum[i] + across * (column_sum[i - right] + column_sum[i + right]))
-            weight = along_rows * (row_w[i] + across * (row_w[i - down] + row_w[i + down]))
-            weight += along_columns * (column_w[i] + across * (column_w[i - right] + column_w[i + right]))
-            difference[i] = total / (weight + np.float32(1e-12))
+@helper
+def _differences(values: Floats, weights: Floats, y: int, x: int, raw: Floats, row: int) -> None:
+    for way in range(2):
+        green_sum, green_weight = _pooled(values, weights, 1, y, x, way)
+        for side in range(0, 3, 2):
+            own_sum, own_weight = _pooled(values, weights, side, y, x, way)
+            scale = 1 / (own_weight + green_weight + 1e-6)
+            store(raw, (row, way, side, x), (own_sum * green_weight - green_sum * own_weight) * scale)
+            store(raw, (row, way, side + 1, x), own_weight * green_weight * scale)
 
 
-@kernel
-def _add_green(values: Floats, weights: Floats, out: Floats) -> None:
-    red, green, blue = out[0], out[1], out[2]
-    for i in range(len(green)):
-        level = weights[0, i] * (values[0, i] - red[i]) + weights[1, i] * values[1, i]
-        green[i] = level + weights[2, i] * (values[2, i] - blue[i])
-    for i in range(len(green)):
-        red[i] += green[i]
-        blue[i] += green[i]
+@helper
+def _along(raw: Floats, row: int, way: int, plane: int, x: int) -> Lanes:
+    sums = 2 * load(raw, (row, way, plane, x))
+    for step in range(1, 3):
+        rows, columns = step * (1 - way), step * way
+        pair = load(raw, ((row - rows) % _ROWS, way, plane, x - columns))
+        sums += (3 - step) * (pair + load(raw, ((row + rows) % _ROWS, way, plane, x + columns)))
+    return sums
+
+
+@helper
+def _smooth_along(raw: Floats, row: int, x: int, smooth: Floats) -> None:
+    for way in range(2):
+        squares = weight = load(raw, (row, way, 0, x)) * 0
+        for side in range(0, 3, 2):
+            weighted, confidence = _along(raw, row, way, side, x), _along(raw, row, way, side + 1, x)
+            store(smooth, (row, way, side, x), weighted)
+            store(smooth, (row, way, side + 1, x), confidence)
+            own = load(raw, (row, way, side + 1, x))
+            step = load(raw, (row, way, side, x)) - own * weighted / (confidence + 1e-4)
+            squares, weight = squares + step * step, weight + own
+        store(smooth, (row, way, _ROUGHNESS, x), squares / (weight + 1e-4))
+
+
+@helper
+def _sum_of_five(lines: Floats, line: int, x: int) -> Lanes:
+    sums = load(lines, (line, x - 2))
+    for step in range(-1, 3):
+        sums += load(lines, (line, x + step))
+    return sums
+
+
+@helper
+def _blend(smooth: Floats, plane: int, y: int, x: int, along_rows: Lanes) -> Lanes:
+    above, here, below = (y - 1) % _ROWS, y % _ROWS, (y + 1) % _ROWS
+    across = 0.35 * (load(smooth, (above, 1, plane, x)) + load(smooth, (below, 1, plane, x)))
+    down = 0.35 * (load(smooth, (here, 0, plane, x - 1)) + load(smooth, (here, 0, plane, x + 1)))
+    across, down = across + load(smooth, (here, 1, plane, x)), down + load(smooth, (here, 0, plane, x))
+    return along_rows * across + (1 - along_rows) * down

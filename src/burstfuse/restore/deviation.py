@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from burstfuse.arrays import Array, Floats
-from burstfuse.jit import kernel
+from burstfuse.jit import helper, kernel
+from burstfuse.lanes import Lanes, by_colour, doubled, load, runs, store, where
 from burstfuse.merge.tile import MergedTile
-from burstfuse.restore.roots import PAD_PX, Roots
+from burstfuse.restore.roots import PAD_PX, Roots, radiance_of
 
 
 class Deviation(NamedTuple):
@@ -20,10 +21,9 @@ class Deviation(NamedTuple):
 def reference_deviation(tile: MergedTile, roots: Roots, estimate: Floats) -> Deviation:
     view, (_, height, width) = tile.reference, tile.sums.shape
     top, left = (int(position) for position in view.positions[:, 0, 0])
-    lift = view.lift if len(view.lift) else np.zeros_like(view.cells[:3])
     colours = np.ascontiguousarray(view.colours[:, top : top + height, left : left + width])
     steps, clip = np.empty(colours.shape, np.float32), np.float32(0.97) * tile.reference_sensor.clip
-    _steps(view.radiance, colours, lift, top, left, clip, roots.gains, estimate, roots.knee_root, steps)
+    _steps(view.radiance, colours, view.lift, top, left, clip, roots.gains, estimate, roots.knee_root, steps)
     return Deviation(steps, colours)
 
 
@@ -40,14 +40,24 @@ def _steps(
     knee_root: Floats,
     steps: Floats,
 ) -> None:
-    zero, (layers, height, width) = np.float32(0), steps.shape
+    layers, height, width = steps.shape
+    starts = runs(0, width)
     for layer in range(layers):
         for y in range(height):
-            samples, knees, out = radiance[layer, top + y, left:], knee_root[PAD_PX + y, PAD_PX:], steps[layer, y]
-            for x in range(width):
-                colour, knee = colours[layer, y, x], knees[x]
-                root = estimate[colour, PAD_PX + y, PAD_PX + x]
-                sample = gains[colour] * (samples[x] - lift[colour, y // 2, x // 2])
-                step = (sample - root * (knee + knee + max(root, zero))) / (np.float32(2) * (knee + max(root, zero)))
+            for x in starts:
+                colour, sample = load(colours, (layer, y, x)), load(radiance, (layer, top + y, left + x))
+                clipped = sample > by_colour(colour, clip[0], clip[1], clip[2])
+                if len(lift):
+                    red, green = doubled(lift, (0, y // 2, x // 2)), doubled(lift, (1, y // 2, x // 2))
+                    sample -= by_colour(colour, red, green, doubled(lift, (2, y // 2, x // 2)))
+                sample *= by_colour(colour, gains[0], gains[1], gains[2])
+                knee, root = load(knee_root, (PAD_PX + y, PAD_PX + x)), own_colour(estimate, colour, y, x)
+                step = (sample - radiance_of(root, knee)) / (2 * (knee + max(root, 0)))
                 # A clipped sample is only a lower bound.
-                out[x] = max(step, zero) if samples[x] > clip[colour] else step
+                store(steps, (layer, y, x), where(clipped, max(step, 0), step))
+
+
+@helper
+def own_colour(padded: Floats, colour: Lanes, y: int, x: int) -> Lanes:
+    y, x = PAD_PX + y, PAD_PX + x
+    return by_colour(colour, load(padded, (0, y, x)), load(padded, (1, y, x)), load(padded, (2, y, x)))

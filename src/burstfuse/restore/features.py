@@ -15,6 +15,7 @@ import numpy as np
 from burstfuse.arrays import Array, Floats
 from burstfuse.filters import box_mean
 from burstfuse.jit import helper, kernel
+from burstfuse.lanes import LANES, Lanes, counting, doubled, evens, floor, load, odds, runs, sqrt, store, where
 from burstfuse.merge.tile import MergedTile
 from burstfuse.restore.demosaic import demosaic
 from burstfuse.restore.deviation import reference_deviation
@@ -53,14 +54,15 @@ class Features:
 
 def encode(tile: MergedTile, gains: Floats) -> Features:
     roots = to_roots(tile, gains)
-    base = demosaic(roots, cv2.resize(roots.variance, None, fx=2, fy=2))
+    base = demosaic(roots)
     rows, columns = roots.variance.shape
     cells = np.stack([cv2.GaussianBlur(cv2.resize(plane, (columns, rows)), (3, 3), 0) for plane in base])
-    energy = np.zeros((rows, columns), np.float32)
+    energy = np.empty((rows, columns), np.float32)
     _fine_energy(base, cells, energy)
     scale = np.sqrt(roots.variance + 0.25 * cv2.GaussianBlur(energy, (5, 5), 0))
 
-    channels = np.zeros((CHANNELS, rows, columns), np.float32)
+    channels = np.empty((CHANNELS, rows, columns), np.float32)
+    channels[_CELLS - 4 : _CELLS + 3] = 0
     _pixel_planes(base, cells, roots.values, roots.weights, 1 / scale, channels)
     view, noise = tile.reference, tile.reference_sensor.noise
     reference_variance = pad_cells(noise.variance(tile.level)) * np.float32(gains**2 @ (0.25, 0.5, 0.25))
@@ -71,11 +73,8 @@ def encode(tile: MergedTile, gains: Floats) -> Features:
 
     for colour, plane in enumerate(cells):
         medium = box_mean(plane, 5)
-        broad = box_mean(medium, 13)
-        channels[_CELLS + 3 + colour], channels[_CELLS + 6 + colour] = plane - medium, medium - broad
-        channels[_CELLS + 9 + colour] = 0.5 * np.log1p(np.maximum(plane, 0) / scale) - 1
-    for plane in channels[_CELLS + 3 : _CELLS + 9]:
-        _soften(plane.ravel(), scale.ravel())
+        _detail_planes(plane, medium, box_mean(medium, 13), scale, channels, _CELLS + 3 + colour)
+        channels[_CELLS + 9 + colour] = 0.5 * np.log(1 + np.maximum(plane, 0) / scale) - 1
     channels[_CELLS + 12] = 3 * np.sqrt(roots.variance) / scale - 1.5
     channels[_CELLS + 13] = 2 * unit * scale - 1
     channels[_CELLS + 14] = pad_cells(2 * np.clip(tile.blur_px2, -0.5, 2) - 0.5)
@@ -84,67 +83,79 @@ def encode(tile: MergedTile, gains: Floats) -> Features:
 
 
 @helper
-def _limited(value: np.float32) -> np.float32:
+def _limited(value: Lanes) -> Lanes:
     """Nearly the identity for the usual values, and never beyond 8."""
-    return value / np.sqrt(np.float32(1) + value * value * np.float32(1 / 64))
+    return value / sqrt(1 + value * value * (1 / 64))
+
+
+@helper
+def _site(planes: Array, plane: int, row: int, column: int, site: int) -> Lanes:
+    """Return one of the four pixels of each cell."""
+    at = plane, 2 * row + site // 2, 2 * column
+    return odds(planes, at) if site % 2 else evens(planes, at)
 
 
 @kernel
-def _soften(values: Floats, scale: Floats) -> None:
-    for i in range(len(values)):
-        values[i] = _limited(values[i] / scale[i])
+def _detail_planes(fine: Floats, medium: Floats, broad: Floats, scale: Floats, out: Floats, channel: int) -> None:
+    for at in runs(0, fine.size):
+        middle, unit = load(medium, (0, at)), 1 / load(scale, (0, at))
+        store(out, (channel, 0, at), _limited((load(fine, (0, at)) - middle) * unit))
+        store(out, (channel + 3, 0, at), _limited((middle - load(broad, (0, at))) * unit))
 
 
 @kernel
 def _fine_energy(base: Floats, cells: Floats, energy: Floats) -> None:
-    for colour in range(3):
-        for y in range(base.shape[1]):
-            row, mean, out = base[colour, y], cells[colour, y // 2], energy[y // 2]
-            for x in range(len(out)):
-                out[x] += ((row[2 * x] - mean[x]) ** 2 + (row[2 * x + 1] - mean[x]) ** 2) * np.float32(1 / 12)
+    starts = runs(0, energy.shape[1])
+    for row in range(len(energy)):
+        for x in starts:
+            squares = counting(0) * 0
+            for colour in range(3):
+                for site in range(4):
+                    step = _site(base, colour, row, x, site) - load(cells, (colour, row, x))
+                    squares += step * step
+            store(energy, (row, x), squares * (1 / 12))
 
 
 @kernel
 def _pixel_planes(base: Floats, cells: Floats, values: Floats, weights: Floats, unit: Floats, out: Floats) -> None:
-    for y in range(base.shape[1]):
-        row, per_scale = y // 2, unit[y // 2]
-        for colour in range(3):
-            for right in range(2):
-                site = 2 * (y % 2) + right
-                estimate, mean, detail = base[colour, y, right:], cells[colour, row], out[4 * colour + site, row]
-                for x in range(len(detail)):
-                    detail[x] = (estimate[2 * x] - mean[x]) * per_scale[x] * np.float32(0.7)
-                if colour != 1:
-                    value, weight = values[colour, y, right:], weights[colour, y, right:]
-                    rest, share = out[12 + 2 * colour + site, row], out[20 + 2 * colour + site, row]
-                    for x in range(len(rest)):
-                        rest[x] = _limited(
-                            (value[2 * x] - estimate[2 * x]) * weight[2 * x] * per_scale[x] * np.float32(4)
-                        )
-                    for x in range(len(share)):
-                        share[x] = np.float32(3) * weight[2 * x] - np.float32(0.75)
+    starts = runs(0, unit.shape[1])
+    for colour in range(3):
+        for row in range(len(unit)):
+            for x in starts:
+                mean, per_scale = load(cells, (colour, row, x)), load(unit, (row, x))
+                for site in range(4):
+                    estimate = _site(base, colour, row, x, site)
+                    store(out, (4 * colour + site, row, x), 0.7 * (estimate - mean) * per_scale)
+                    if colour != 1:
+                        value, weight = _site(values, colour, row, x, site), _site(weights, colour, row, x, site)
+                        rest = _limited(4 * (value - estimate) * weight * per_scale)
+                        store(out, (12 + 2 * colour + site, row, x), rest)
+                        store(out, (20 + 2 * colour + site, row, x), 3 * weight - 0.75)
 
 
 @kernel
 def _reference_planes(steps: Floats, colours: Array, unit: Floats, out: Floats) -> None:
     layers, height, width = steps.shape
-    edge, share = PAD_PX // 2, np.float32(1 / layers)
-    for layer in range(layers):
-        for y in range(height):
-            row = y // 2 + edge
-            for x in range(width):
-                column = x // 2 + edge
-                deviation = _limited(steps[layer, y, x] * unit[row, column]) * share
-                out[28 + 2 * (y % 2) + x % 2, row, column] += deviation
-                out[_CELLS + colours[layer, y, x], row, column] += deviation
+    edge, starts = PAD_PX // 2, runs(0, width // 2)
+    for row in range(height // 2):
+        for run, x in enumerate(starts):
+            i, j, share = row + edge, x + edge, where(counting(x) >= run * LANES, 1 / layers, 0)
+            for layer in range(layers):
+                for site in range(4):
+                    deviation = share * _limited(_site(steps, layer, row, x, site) * load(unit, (i, j)))
+                    store(out, (28 + site, i, j), load(out, (28 + site, i, j)) + deviation)
+                    for colour in range(3):
+                        own = where(_site(colours, layer, row, x, site) == colour, deviation, 0)
+                        store(out, (_CELLS + colour, i, j), load(out, (_CELLS + colour, i, j)) + own)
 
 
 @kernel
 def _correct(base: Floats, scale: Floats, correction: Floats, out: Floats) -> None:
+    starts, is_even = runs(0, base.shape[2]), 2 * floor(0.5 * counting(0)) == counting(0)
     for colour in range(3):
         for y in range(base.shape[1]):
-            first = 4 * colour + 2 * (y % 2)
-            even, odd, unit = correction[first, y // 2], correction[first + 1, y // 2], scale[y // 2]
-            row, target = base[colour, y], out[colour, y]
-            for x in range(len(unit)):
-                target[2 * x], target[2 * x + 1] = row[2 * x] + unit[x] * even[x], row[2 * x + 1] + unit[x] * odd[x]
+            first, row = 4 * colour + 2 * (y % 2), y // 2
+            for x in starts:
+                even, odd = doubled(correction, (first, row, x // 2)), doubled(correction, (first + 1, row, x // 2))
+                step = doubled(scale, (row, x // 2)) * where(is_even, even, odd)
+                store(out, (colour, y, x), load(base, (colour, y, x)) + step)

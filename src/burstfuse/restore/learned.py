@@ -8,7 +8,6 @@ from burstfuse.restore.features import encode
 from burstfuse.restore.network import Network
 from burstfuse.restore.roots import from_roots
 
-MARGIN_PX = 32
 CELL_MULTIPLE = 8
 _MEAN_PX = 16
 

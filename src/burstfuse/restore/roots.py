@@ -12,6 +12,7 @@ import numpy as np
 from burstfuse.arrays import Floats
 from burstfuse.filters import box_mean
 from burstfuse.jit import helper, kernel
+from burstfuse.lanes import LANES, Lanes, counting, doubled, load, runs, sqrt, store, total, where
 from burstfuse.merge.tile import MergedTile
 
 PAD_PX = 8
@@ -24,7 +25,7 @@ class Roots:
 
     Attributes:
         values: (3, H, W), the root of each colour's weighted mean; 0 where it has no weight.
-        weights: (3, H, W), as in `MergedTile`.
+        weights: (3, H, W). A pixel's weights add up to 1 for a mosaic, and are each 1 for linear RGB.
         knee_root: (H, W), the square root of the knee.
         variance: (H/2, W/2), the noise of one pixel's root.
         gains: (3,), as from `balancing_gains`.
@@ -54,7 +55,7 @@ def to_roots(tile: MergedTile, gains: Floats) -> Roots:
     knee = np.float32(_KNEE_SIGMAS) * np.sqrt(box_mean(variance, 5))
     knee_root = cv2.resize(pad_cells(np.sqrt(knee)), None, fx=2, fy=2)
     values, weights = np.empty((2, 3, *knee_root.shape), np.float32)
-    _take_roots(tile.sums, tile.weights, gains, knee_root, values, weights)
+    _take_roots(tile.sums, tile.weights, tile.weight, tile.lift, gains, knee_root, values, weights)
     variance = pad_cells(variance / (4 * (level * gains.mean() + knee)))
     return Roots(
         values=values, weights=weights, knee_root=knee_root, variance=variance, gains=gains, is_mosaic=tile.is_mosaic
@@ -65,8 +66,8 @@ def from_roots(estimate: Floats, roots: Roots, mean_px: int, grain: float) -> Fl
     """Return the unpadded (3, H, W) camera RGB of an estimate in the root domain.
 
     Args:
-        mean_px: The side of the blocks whose means are matched to the samples'. Averaging noisy roots falls short of
-            the root of their mean, which would darken and tint the shadows.
+        mean_px: The side of the blocks whose means are matched to the samples', up to 16. Averaging noisy roots falls
+            short of the root of their mean, which would darken and tint the shadows.
         grain: The share of the samples' noise to put back, in brightness alone.
     """
     _, height, width = estimate.shape
@@ -77,67 +78,80 @@ def from_roots(estimate: Floats, roots: Roots, mean_px: int, grain: float) -> Fl
         sums = np.zeros((2, -(-height // mean_px), -(-width // mean_px)), np.float32)
         _shortfall(roots.values[colour], roots.weights[colour], plane, roots.knee_root, mean_px, sums)
         shortfall, weight = (cv2.GaussianBlur(part, (3, 3), 0) for part in sums)
-        plane = (
-            plane + cv2.resize(shortfall / (weight + np.float32(1e-6)), None, fx=mean_px, fy=mean_px)[:height, :width]
-        )
-        _undo_roots(plane, roots.knee_root, 1 / roots.gains[colour], out[colour])
+        steps = cv2.resize(shortfall / (weight + np.float32(1e-6)), None, fx=mean_px, fy=1)
+        _undo_roots(plane, steps, mean_px, roots.knee_root, 1 / roots.gains[colour], out[colour])
     return out
 
 
 @helper
-def _radiance(root: np.float32, knee_root: np.float32) -> np.float32:
-    return root * (knee_root + knee_root + max(root, np.float32(0)))
+def radiance_of(root: Lanes, knee_root: Lanes) -> Lanes:
+    return root * (knee_root + knee_root + max(root, 0))
 
 
 @kernel
 def _take_roots(
-    sums: Floats, weights: Floats, gains: Floats, knee_root: Floats, values: Floats, shares: Floats
+    sums: Floats,
+    weights: Floats,
+    weight: Floats,
+    lift: Floats,
+    gains: Floats,
+    knee_root: Floats,
+    values: Floats,
+    shares: Floats,
 ) -> None:
     _, height, width = sums.shape
-    for colour in range(3):
-        gain = gains[colour]
-        for y in range(height + 2 * PAD_PX):
-            inner = height - 1 - abs(height - 1 - abs(y - PAD_PX))
-            total, weight, knee = sums[colour, inner], weights[colour, inner], knee_root[y, PAD_PX:]
-            value, share = values[colour, y, PAD_PX:], shares[colour, y, PAD_PX:]
-            for x in range(width):
-                mean = gain * total[x] / (weight[x] + np.float32(1e-12))
-                value[x] = mean / (np.sqrt(max(mean, np.float32(0)) + knee[x] * knee[x]) + knee[x])
-                share[x] = weight[x]
-            for row in (values[colour, y], shares[colour, y]):
-                for x in range(1, PAD_PX + 1):
-                    row[PAD_PX - x], row[PAD_PX + width - 1 + x] = row[PAD_PX + x], row[PAD_PX + width - 1 - x]
+    starts, last = runs(0, width), PAD_PX + width - 1
+    for y in range(height + 2 * PAD_PX):
+        row = height - 1 - abs(height - 1 - abs(y - PAD_PX))
+        for x in starts:
+            knee, per_weight = load(knee_root, (y, PAD_PX + x)), 1 / doubled(weight, (row // 2, x // 2))
+            for colour in range(3):
+                share = load(weights, (colour, row, x)) * per_weight
+                part = load(sums, (colour, row, x)) * per_weight - share * doubled(lift, (colour, row // 2, x // 2))
+                mean = gains[colour] * part / (share + 1e-12)
+                store(values, (colour, y, PAD_PX + x), mean / (sqrt(max(mean, 0) + knee * knee) + knee))
+                store(shares, (colour, y, PAD_PX + x), share)
+        for colour in range(3):
+            for x in range(1, PAD_PX + 1):
+                for outer, inner in ((PAD_PX - x, PAD_PX + x), (last + x, last - x)):
+                    values[colour, y, outer] = values[colour, y, inner]
+                    shares[colour, y, outer] = shares[colour, y, inner]
 
 
 @kernel
-def _undo_roots(estimate: Floats, knee_root: Floats, gain: np.float32, out: Floats) -> None:
-    for y in range(out.shape[0]):
-        row, knee = estimate[y + PAD_PX, PAD_PX:], knee_root[y + PAD_PX, PAD_PX:]
-        for x in range(out.shape[1]):
-            out[y, x] = gain * _radiance(row[x], knee[x])
+def _undo_roots(estimate: Floats, steps: Floats, side: int, knee_root: Floats, gain: np.float32, out: Floats) -> None:
+    """Add `steps`, which has a row for each `side` rows, and leave the root domain and the padding."""
+    starts = runs(PAD_PX, PAD_PX + out.shape[1])
+    for y in range(PAD_PX, PAD_PX + out.shape[0]):
+        place = min(max((y + 0.5) / side - 0.5, 0), len(steps) - 1)
+        above, below = int(place), min(int(place) + 1, len(steps) - 1)
+        for x in starts:
+            step = load(steps, (above, x))
+            root = load(estimate, (y, x)) + step + (place - above) * (load(steps, (below, x)) - step)
+            store(out, (y - PAD_PX, x - PAD_PX), gain * radiance_of(root, load(knee_root, (y, x))))
 
 
 @kernel
 def _shortfall(values: Floats, weights: Floats, estimate: Floats, knee_root: Floats, side: int, sums: Floats) -> None:
     """Sum, per block, the weights and the steps in root that would make up the difference in radiance."""
     height, width = values.shape
-    steps, totals = np.empty(width, np.float32), np.empty(width, np.float32)
+    lines, starts = np.zeros((2, width + LANES), np.float32), runs(1, width - 1)
     for block in range(sums.shape[1]):
         for x in range(width):
-            steps[x] = totals[x] = 0
+            lines[0, x] = lines[1, x] = 0
         for y in range(max(block * side, 1), min((block + 1) * side, height - 1)):
-            for x in range(1, width - 1):
-                knee, root = knee_root[y, x], estimate[y, x]
+            for run, x in enumerate(starts):
+                knee, root = load(knee_root, (y, x)), load(estimate, (y, x))
+                weight = where(counting(x) > run * LANES, load(weights, (y, x)), 0)
                 # Dark pixels set the step. The neighbours say how dark, so that a pixel's own noise has no say.
-                around = (
-                    estimate[y - 1, x - 1] + estimate[y - 1, x + 1] + estimate[y + 1, x - 1] + estimate[y + 1, x + 1]
-                )
-                slope = knee + knee + max(np.float32(0.5) * around, root + root - knee, np.float32(0))
-                step = (_radiance(values[y, x], knee) - _radiance(root, knee)) / slope
+                around = load(estimate, (y - 1, x - 1)) + load(estimate, (y - 1, x + 1))
+                around += load(estimate, (y + 1, x - 1)) + load(estimate, (y + 1, x + 1))
+                slope = knee + knee + max(max(0.5 * around, root + root - knee), 0)
+                step = (radiance_of(load(values, (y, x)), knee) - radiance_of(root, knee)) / slope
                 # What is far beyond noise was a ghost, a blur or a hot pixel, and must not come back as a glow.
-                steps[x] += weights[y, x] * step * np.float32(abs(step) < np.float32(1.5) * knee)
-                totals[x] += weights[y, x]
+                store(lines, (0, x), load(lines, (0, x)) + where(abs(step) < 1.5 * knee, weight * step, 0))
+                store(lines, (1, x), load(lines, (1, x)) + weight)
         for column in range(sums.shape[2]):
-            for x in range(column * side, min((column + 1) * side, width)):
-                sums[0, block, column] += steps[x]
-                sums[1, block, column] += totals[x]
+            within = counting(0) < side
+            sums[0, block, column] = total(where(within, load(lines, (0, column * side)), 0))
+            sums[1, block, column] = total(where(within, load(lines, (1, column * side)), 0))

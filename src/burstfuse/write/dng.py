@@ -9,9 +9,9 @@ import numpy as np
 
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Camera
-from burstfuse.cfa import parse_cfa, tile_pattern
-from burstfuse.jit import kernel
-from burstfuse.parallel import parallel_map
+from burstfuse.cfa import LINEAR, parse_cfa
+from burstfuse.jit import helper, kernel
+from burstfuse.parallel import parallel_stream
 from burstfuse.read.camera import D65
 from burstfuse.read.tags import AS_SHOT_TAGS, CFA, LINEAR_RAW
 from burstfuse.settings import DngKind
@@ -35,53 +35,63 @@ def write_dng(
     """
     crop = Box(*camera.crop or (0, 0, *camera_rgb.shape[1:]))
     pattern = (cfa if len(cfa) == 1 else parse_cfa("RGGB")) if kind == "mosaic" and not camera.monochrome else None
+    stored = Box(0, 0, *camera_rgb.shape[1:])
     if pattern is None:  # darktable ignores the crop's origin in a linear DNG, and nothing needs the margins.
-        camera_rgb, crop = camera_rgb[:, *crop.slices], crop.within(crop)
+        stored, crop = crop, crop.within(crop)
     layers = 3 if pattern is None and not camera.monochrome else 1
     writer, white = TiffWriter(file), _INTEGER_WHITE if kind == "int16" else _FLOAT_WHITE
-    shape = camera_rgb.shape[1], camera_rgb.shape[2]
+    shape = stored.height, stored.width
+
+    # Which colour each stored sample has: a monochrome picture's first, all three in turn, or the pattern's.
+    picks = np.zeros((1, 1, 1), np.uint8) if camera.monochrome else LINEAR if pattern is None else pattern
 
     def scaled(box: Box) -> Floats:
-        piece = np.zeros((box.height, box.width, 3), np.float32)
-        _scale_tile(camera_rgb, box.top, box.left, np.float32(white / 2**stops), np.float32(white), piece)
-        return piece if layers == 3 or pattern is not None else piece[..., :1]
+        """Return (rows, samples in a row) values, with zeros beyond the image."""
+        piece = np.zeros((box.height, box.width * layers), np.float32)
+        top, left = stored.top + box.top, stored.left + box.left
+        height, width = min(box.height, shape[0] - box.top), min(box.width, shape[1] - box.left)
+        _scale_tile(camera_rgb, (top, left, height, width), picks, np.float32(white / 2**stops), np.float32(white), piece)
+        return piece
 
-    data = _integer_strips(writer, scaled, shape) if kind == "int16" else _float_tiles(writer, scaled, shape, pattern)
+    if kind == "int16":
+        data = _integer_strip(writer, scaled, shape)
+    else:
+        data = _float_tiles(writer, scaled, shape, picks.shape[1])
     raw = [*raw_tags(shape, layers, pattern, crop), *data, Tag(Code.WhiteLevel, LONG, (white,) * layers)]
     raw += _shorts({Code.SampleFormat: (1 if kind == "int16" else 3,) * layers})
     first = [*_preview_tags(writer, preview), Tag(Code.SubIFDs, LONG, (writer.add_directory(raw),))]
     writer.finish([*first, *camera_tags(camera, stops), *shot_tags(writer, camera)])
 
 
-def _integer_strips(writer: TiffWriter, scaled: Callable[[Box], Floats], shape: tuple[int, int]) -> list[Tag]:
+def _integer_strip(writer: TiffWriter, scaled: Callable[[Box], Floats], shape: tuple[int, int]) -> list[Tag]:
     """Write one uncompressed strip, which is the only form of integer RGB that every editor reads."""
-    bands = [Box(top, 0, min(64, shape[0] - top), shape[1]) for top in range(0, shape[0], 64)]
-    parts = parallel_map(lambda box: np.rint(np.maximum(scaled(box), 0)).astype("<u2").tobytes(), bands, "Writing")
-    return strip_tags(writer, b"".join(parts), shape[0])
+    bands = [Box(top, 0, min(16, shape[0] - top), shape[1]) for top in range(0, shape[0], 16)]
+    parts = parallel_stream(lambda box: np.rint(scaled(box).clip(0)).astype("<u2").tobytes(), bands, "Writing")
+    offsets, sizes = zip(*((writer.add(part), len(part)) for part in parts), strict=True)
+    return _strip_tags(offsets[0], sum(sizes), shape[0])
 
 
-def _float_tiles(
-    writer: TiffWriter, scaled: Callable[[Box], Floats], shape: tuple[int, int], pattern: Array | None
-) -> list[Tag]:
-    import imagecodecs
+def _float_tiles(writer: TiffWriter, scaled: Callable[[Box], Floats], shape: tuple[int, int], period: int) -> list[Tag]:
+    from isal import isal_zlib
 
     # Tiles hold whole patterns. LibRaw cannot read a float file whose tiles are as large as its image.
-    unit = 16 if pattern is None else math.lcm(16, pattern.shape[1])
+    unit = math.lcm(16, period)
     side = min(_TILE_PX, max((min(shape) - 1) // unit, 1) * unit)
-    picks = None if pattern is None else 3 * np.arange(side**2) + tile_pattern(pattern, side, side).ravel()
 
     def encode(box: Box) -> bytes:
-        tile = scaled(box) if picks is None else scaled(box).take(picks).reshape(side, side, 1)
-        predicted = imagecodecs.floatpred_encode(tile.astype(np.float16), axis=-2)
-        return bytes(imagecodecs.deflate_encode(predicted.tobytes(), level=1))
+        values = scaled(box)
+        predicted = np.empty((side, 2 * values.shape[1]), np.uint8)
+        _predict_halves(values, values.shape[1] // side, predicted)
+        return isal_zlib.compress(predicted.data, 1)
 
     boxes = [Box(top, left, side, side) for top in range(0, shape[0], side) for left in range(0, shape[1], side)]
-    tiles = parallel_map(encode, boxes, "Writing")
+    tiles = parallel_stream(encode, boxes, "Writing")
+    offsets, sizes = zip(*((writer.add(tile), len(tile)) for tile in tiles), strict=True)
     return [
         *_shorts({Code.TileWidth: side, Code.TileLength: side}),
         *_shorts({Code.Compression: _DEFLATE, Code.Predictor: _FLOAT_PREDICTOR}),
-        Tag(Code.TileOffsets, LONG, tuple(map(writer.add, tiles))),
-        Tag(Code.TileByteCounts, LONG, tuple(map(len, tiles))),
+        Tag(Code.TileOffsets, LONG, offsets),
+        Tag(Code.TileByteCounts, LONG, sizes),
     ]
 
 
@@ -103,7 +113,11 @@ def _image_tags(shape: tuple[int, ...], layers: int, bits: int, photometric: int
 
 def strip_tags(writer: TiffWriter, data: bytes, rows: int) -> list[Tag]:
     """Write an image as one strip."""
-    values = {Code.StripOffsets: writer.add(data), Code.StripByteCounts: len(data), Code.RowsPerStrip: rows}
+    return _strip_tags(writer.add(data), len(data), rows)
+
+
+def _strip_tags(offset: int, size: int, rows: int) -> list[Tag]:
+    values = {Code.StripOffsets: offset, Code.StripByteCounts: size, Code.RowsPerStrip: rows}
     return [Tag(code, LONG, (value,)) for code, value in values.items()]
 
 
@@ -152,12 +166,46 @@ def camera_tags(camera: Camera, stops: float = 0.0) -> list[Tag]:
 
 
 @kernel
-def _scale_tile(planes: Floats, top: int, left: int, gain: np.float32, white: np.float32, out: Floats) -> None:
-    """Interleave and scale one tile. A rebuilt highlight that would pass white is dimmed whole, to keep its hue."""
-    for y in range(min(out.shape[0], planes.shape[1] - top)):
+def _scale_tile(
+    planes: Floats, box: tuple[int, int, int, int], picks: Array, gain: np.float32, white: np.float32, out: Floats
+) -> None:
+    """Scale and pick the samples of a box. A rebuilt highlight that would pass white is dimmed whole, for its hue."""
+    top, left, height, width = box
+    layers, period, _ = picks.shape
+    wanted = np.empty((period, width), np.uint8)
+    for x in range(width):
+        for phase in range(period):
+            wanted[phase, x] = picks[0, phase, x % period]
+    for y in range(height):
         red, green, blue = planes[0, top + y, left:], planes[1, top + y, left:], planes[2, top + y, left:]
-        row = out[y].reshape(-1)
-        for x in range(min(out.shape[1], len(red))):
-            scale = white / max(red[x], green[x], blue[x], white / gain)
-            row[3 * x], row[3 * x + 1] = max(red[x] * scale, -white), max(green[x] * scale, -white)
-            row[3 * x + 2] = max(blue[x] * scale, -white)
+        row, colours = out[y], wanted[y % period]
+        if layers == 3:
+            for x in range(width):
+                row[3 * x], row[3 * x + 1], row[3 * x + 2] = _scaled(red[x], green[x], blue[x], gain, white)
+        else:
+            for x in range(width):
+                r, g, b = _scaled(red[x], green[x], blue[x], gain, white)
+                row[x] = r if colours[x] == 0 else g if colours[x] == 1 else b
+
+
+@helper
+def _scaled(r: np.float32, g: np.float32, b: np.float32, gain: np.float32, white: np.float32) -> tuple[np.float32, ...]:
+    scale = white / max(r, g, b, white / gain)
+    return max(r * scale, -white), max(g * scale, -white), max(b * scale, -white)
+
+
+@kernel
+def _predict_halves(values: Floats, layers: int, out: Array) -> None:
+    """Round to float16, and apply TIFF's floating-point predictor: high bytes, then low bytes, as differences."""
+    count = values.shape[1]
+    line = np.zeros(layers + 2 * count, np.uint8)
+    high, low = line[layers:], line[layers + count :]
+    for y in range(len(values)):
+        row, differences = values[y], out[y]
+        for x in range(count):
+            # This scaling gives a float32 the exponent bits of a float16, subnormal numbers included.
+            bits = np.float32(row[x] * np.float32(2.0**-112)).view(np.uint32)
+            half = np.uint32((bits >> 16) & 0x8000) | np.uint32((bits + 0x1000) >> 13)
+            high[x], low[x] = np.uint8(half >> 8), np.uint8(half)
+        for x in range(2 * count):
+            differences[x] = high[x] - line[x]

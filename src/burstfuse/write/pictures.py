@@ -8,7 +8,6 @@ import numpy as np
 
 from burstfuse.arrays import Array, Floats
 from burstfuse.errors import OutputError
-from burstfuse.parallel import core_count
 from burstfuse.read.tags import SOFTWARE
 
 # Red, green, blue and white of sRGB, as x and y.
@@ -28,8 +27,8 @@ def write_linear(file: BinaryIO, kind: str, linear_srgb: Floats) -> None:
         return
     import OpenEXR
 
-    header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage, "chromaticities": _CHROMATICITIES}
-    OpenEXR.set_global_thread_count(core_count())
+    # Lossless compression saves about a tenth of float32, and takes ten times as long.
+    header = {"compression": OpenEXR.NO_COMPRESSION, "type": OpenEXR.scanlineimage, "chromaticities": _CHROMATICITIES}
     try:
         OpenEXR.File(header, {"RGB": linear_srgb}).write(file)
     except RuntimeError as error:  # How the library passes on a failed write.
