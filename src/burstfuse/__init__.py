@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from burstfuse.analysis import Analysis, analyse
     from burstfuse.burst import Burst
     from burstfuse.image import FusedImage
+    from burstfuse.models import load_model
     from burstfuse.pipeline import fuse
     from burstfuse.read import burst_from_arrays, read_burst
     from burstfuse.settings import Finish
@@ -25,6 +26,7 @@ __all__ = [
     "analyse",
     "burst_from_arrays",
     "fuse",
+    "load_model",
     "read_burst",
 ]
 
@@ -36,6 +38,7 @@ _HOMES = {
     "Finish": "settings",
     "FusedImage": "image",
     "fuse": "pipeline",
+    "load_model": "models",
     "burst_from_arrays": "read",
     "read_burst": "read",
 }

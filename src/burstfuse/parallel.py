@@ -1,11 +1,12 @@
-"""One thread per core. Kernels, OpenCV and LibRaw all release the GIL."""
+"""One pool, with a thread per core, does all heavy work. Kernels, OpenCV and LibRaw release the GIL."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar, copy_context
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from burstfuse.progress import listener
 
@@ -13,6 +14,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 THREADS_VARIABLE = "BURSTFUSE_THREADS"
+
+_in_pool = ContextVar("in_pool", default=False)
 
 
 def core_count() -> int:
@@ -22,6 +25,13 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def start(work: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    """Begin ``work(*arguments)`` as soon as a core is free."""
+    context = copy_context()
+    context.run(_in_pool.set, True)
+    return _pool(os.getpid(), core_count()).submit(context.run, work, *arguments)
+
+
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item], stage: str | None = None) -> list[Result]:
     """Return ``[work(item) for item in items]``, computed on all cores and reported as `stage`."""
     return list(parallel_stream(work, items, stage))
@@ -29,10 +39,12 @@ def parallel_map(work: Callable[[Item], Result], items: Iterable[Item], stage: s
 
 def parallel_stream(work: Callable[[Item], Result], items: Iterable[Item], stage: str | None) -> Iterator[Result]:
     """Yield what `parallel_map` returns, and keep no result once it is taken."""
-    pool = ThreadPoolExecutor(core_count())
+    if _in_pool.get():  # Waiting here for other threads of the pool could be waiting for ever.
+        yield from map(work, items)
+        return
+    waiting = deque(start(work, item) for item in items)
+    count = len(waiting)
     try:
-        waiting = deque(pool.submit(copy_context().run, work, item) for item in items)
-        count = len(waiting)
         for done in range(count):
             if stage:
                 listener().advance(stage, done, count)
@@ -40,4 +52,10 @@ def parallel_stream(work: Callable[[Item], Result], items: Iterable[Item], stage
         if stage and count:
             listener().advance(stage, count, count)
     finally:
-        pool.shutdown(cancel_futures=True)
+        wait([future for future in waiting if not future.cancel()])
+
+
+@lru_cache(1)
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """A forked process inherits no threads, so it gets a pool of its own."""
+    return ThreadPoolExecutor(threads)

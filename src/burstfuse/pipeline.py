@@ -42,7 +42,7 @@ def fuse(
         reference: The frame whose moment and framing the result shows, counted from 0. By default a sharp,
             little-clipped one.
         fast: Restore without a network.
-        model: An ONNX file from ``burstfuse export``, in place of the shipped network.
+        model: An ONNX file from ``burstfuse export``, or what `load_model` returns, in place of the shipped network.
         denoise: From 0, which keeps all the grain that merging leaves, to 2.
         deghost: From 0, which blends whatever moves, to 2.
         align: False takes the frames as they lie.

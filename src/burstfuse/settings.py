@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from burstfuse.errors import InputError
 
 DngKind = Literal["linear", "mosaic", "int16"]
+Device = Literal["cpu", "cuda"]
 
 
 def check_strengths(denoise: float, deghost: float) -> None:

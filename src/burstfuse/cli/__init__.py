@@ -33,8 +33,8 @@ def _options(version: bool = typer.Option(False, "--version", help="Show the ver
 
 
 def main() -> None:
-    # Work is already spread over threads; idle BLAS threads would only spin beside them.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Work is already spread over threads; these libraries' own would only contend with them.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # A file name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     # Unwinds like Ctrl-C, so that no partial file stays behind.

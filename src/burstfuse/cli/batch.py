@@ -33,6 +33,7 @@ def batch(
     tone: options.Tone = 1,
     no_align: options.NoAlign = False,
     model: options.Model = "default",
+    device: options.OnDevice = None,
     threads: options.Threads = None,
     wb: options.WhiteBalance = None,
     force: options.Force = False,
@@ -61,7 +62,7 @@ def batch(
 
     make_folder(output)
     options.check_report(report, force=force)
-    network, sections, failures = None if fast else options.load_model(model), [], []
+    network, sections, failures = options.chosen_network(model, device, fast=fast), [], []
 
     def develop(burst: Burst, job: Job) -> None:
         image = fuse(burst, fast=fast, model=network, denoise=denoise, deghost=deghost, align=not no_align)

@@ -29,6 +29,7 @@ def simulate(
     size: options.Size = "768x1536",
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same files.")] = 0,
     force: options.Force = False,
+    threads: options.Threads = None,
 ) -> None:
     """Simulate bursts with a known answer."""
     from burstfuse.simulate.dataset import SimulatedSet, find_scenes
@@ -44,6 +45,7 @@ def calibrate(
     pairs: Annotated[Path, typer.Argument(metavar="PAIRS_DIR", help="Scenes with their ground truth.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .json file to write.")],
     force: options.Force = False,
+    threads: options.Threads = None,
 ) -> None:
     """Fit the ground truth's gain, colours and tone curve."""
     from burstfuse.challenge.calibrate import fit_look
@@ -63,6 +65,7 @@ def predict(
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder, or a .zip file to submit.")],
     look: Annotated[Path | None, typer.Option(help="From burstfuse calibrate. Default: plain sRGB.")] = None,
     model: options.Model = "default",
+    device: options.OnDevice = None,
     threads: options.Threads = None,
     fast: options.Fast = False,
     ensemble: Annotated[bool, typer.Option("--ensemble", help="Average over eight flips and transposes.")] = False,
@@ -74,7 +77,7 @@ def predict(
     from burstfuse.challenge.predict import predict_scene, save_results
 
     scenes, fitted = find_scenes(folder), load_look(look) if look else Look()
-    network = None if fast else options.load_model(model)
+    network = options.chosen_network(model, device, fast=fast)
     save_results(scenes, lambda burst: predict_scene(burst, network, fitted, ensemble=ensemble), output, force=force)
     has_own_look = network is not None and network.reads == "mosaics"
     if look and has_own_look:
@@ -93,6 +96,7 @@ def score(
         Path | None, typer.Option("--output", "-o", help="Also write the challenge's scores.txt.")
     ] = None,
     force: options.Force = False,
+    threads: options.Threads = None,
 ) -> None:
     """Compute the challenge's PSNR and SSIM."""
     from dataclasses import asdict

@@ -8,6 +8,7 @@ import typer
 
 from burstfuse.cli import options
 from burstfuse.cli.console import show, show_table
+from burstfuse.models import need_lab
 
 if TYPE_CHECKING:
     from burstfuse.lab.train import Report
@@ -27,9 +28,10 @@ def train(
     minutes: Annotated[float | None, typer.Option(help="The time budget, in place of the recipe's.")] = None,
     steps: Annotated[int | None, typer.Option(help="The number of steps, in place of the recipe's.")] = None,
     start_from: Annotated[str | None, typer.Option(metavar="NAME|PATH", help="Fine-tune these weights.")] = None,
+    threads: options.Threads = None,
 ) -> None:
     """Train a network from a recipe."""
-    options.need_lab("Training")
+    need_lab("Training")
     from burstfuse.lab.recipe import load_recipe
 
     changes: dict[str, Any] = {"minutes": minutes, "steps": steps, "start_from": start_from}
@@ -48,9 +50,10 @@ def _show_report(it: "Report") -> None:
 def budget(
     names: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="Default: all networks.")] = None,
     as_json: options.Json = False,
+    threads: options.Threads = None,
 ) -> None:
     """Check parameters and FLOPs against the challenge's limits."""
-    options.need_lab("The budget check")
+    need_lab("The budget check")
     from dataclasses import asdict
 
     from burstfuse.lab.budget import LIMITS, measure_budget
@@ -84,9 +87,10 @@ def export(
     output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
     size: options.Size = "768x1536",
     force: options.Force = False,
+    threads: options.Threads = None,
 ) -> None:
     """Write a trained network as ONNX, checked against PyTorch."""
-    options.need_lab("Export")
+    need_lab("Export")
     from burstfuse.errors import OutputError
     from burstfuse.write.target import check_writable, write_bytes
 
@@ -110,9 +114,10 @@ def bench(
     data: Folder = None,
     scenes: Scenes = None,
     size: Annotated[str, typer.Option(metavar="HxW", help="The scene size for latency and memory.")] = "768x1536",
+    threads: options.Threads = None,
 ) -> None:
     """Train networks for equal time, and compare them."""
-    options.need_lab("The comparison")
+    need_lab("The comparison")
     from burstfuse.lab.bench import run_bench
     from burstfuse.lab.networks import NETWORKS
 

@@ -2,15 +2,15 @@
 
 import os
 import re
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from burstfuse.errors import BurstfuseError, InputError, OutputError
-from burstfuse.parallel import THREADS_VARIABLE
-from burstfuse.settings import DngKind
+from burstfuse.errors import InputError, OutputError
+from burstfuse.models import load_model
+from burstfuse.parallel import THREADS_VARIABLE, core_count
+from burstfuse.settings import Device, DngKind
 
 if TYPE_CHECKING:
     from burstfuse.restore.network import Network
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 def _bound_threads(count: int | None) -> None:
     """Runs while the options are parsed, before any library has started its pool."""
     if count:
-        os.environ.update(dict.fromkeys((THREADS_VARIABLE, "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), str(count)))
+        os.environ[THREADS_VARIABLE] = str(count)
+    if os.environ.get(THREADS_VARIABLE):
+        os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(core_count())))
 
 
 Threads = Annotated[
@@ -46,6 +48,7 @@ Black = Annotated[str | None, typer.Option(metavar="LEVELS", help="Bare mosaics:
 White = Annotated[str | None, typer.Option(metavar="LEVELS", help="Bare mosaics: the white level, or R,G,B.")]
 Exposures = Annotated[str | None, typer.Option(metavar="LIST", help="Rough exposures, such as 1/640,1/160,1/40.")]
 WhiteBalance = Annotated[str | None, typer.Option(metavar="R,B", help="Red and blue gains. Default: as shot.")]
+OnDevice = Annotated[Device | None, typer.Option(help="Where the network runs. cuda needs the lab extra.")]
 Size = Annotated[str, typer.Option("--size", metavar="HxW", help="The frames' height and width.")]
 Model = Annotated[
     str, typer.Option(metavar="NAME|PATH", help="default, a checkpoint, a run's folder or an exported .onnx file.")
@@ -88,21 +91,7 @@ def check_report(path: Path | None, *, force: bool) -> None:
         check_writable(path, force=force)
 
 
-def need_lab(job: str) -> None:
-    if not all(
-        map(find_spec, ("torch", "accelerate", "fvcore", "matplotlib", "onnxscript", "pydantic", "tensorboard"))
-    ):
-        raise BurstfuseError(f"{job} needs the lab extra; in the project's folder, run: pip install '.[lab]'")
-
-
-def load_model(source: str) -> "Network":
-    from burstfuse.restore.network import load_onnx, shipped_network
-
-    if source == "default":
-        return shipped_network()
-    if source.lower().endswith(".onnx"):
-        return load_onnx(Path(source), source)
-    need_lab(f"--model {source}")
-    from burstfuse.lab.weights import runnable
-
-    return runnable(source)
+def chosen_network(model: str, device: Device | None, *, fast: bool) -> "Network | None":
+    if fast and device == "cuda":
+        raise InputError("--fast runs no network, so it has no use for a GPU; leave out --fast or --device cuda.")
+    return None if fast else load_model(model, device=device)

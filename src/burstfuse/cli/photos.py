@@ -10,6 +10,7 @@ import typer
 from burstfuse.cli import options
 from burstfuse.cli.console import muted_decoders, show, show_table, tell
 from burstfuse.cli.options import numbers
+from burstfuse.parallel import start
 from burstfuse.settings import Finish
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ def merge(
     tone: options.Tone = 1,
     no_align: options.NoAlign = False,
     model: options.Model = "default",
+    device: options.OnDevice = None,
     threads: options.Threads = None,
     force: options.Force = False,
     cfa: options.Cfa = None,
@@ -48,11 +50,11 @@ def merge(
     paths, finish = expand_inputs(inputs), Finish(exposure_ev=exposure, tone=tone, dng=dng, ultrahdr=ultrahdr)
     finish.check_suits(kind := check_target(output, paths, force=force))
     options.check_report(report, force=force)
+    network = options.chosen_network(model, device, fast=fast)
     burst = _read(paths, cfa, black, white, exposures, wb)
 
     from burstfuse.pipeline import fuse
 
-    network = None if fast else options.load_model(model)
     image = fuse(
         burst, reference=reference, fast=fast, model=network, denoise=denoise, deghost=deghost, align=not no_align
     )
@@ -79,6 +81,7 @@ def inspect(
     white: options.White = None,
     exposures: options.Exposures = None,
     wb: options.WhiteBalance = None,
+    threads: options.Threads = None,
 ) -> None:
     """Show what is read, estimated and chosen for each frame."""
     burst = _read(inputs, cfa, black, white, exposures, wb)
@@ -101,6 +104,7 @@ def inspect(
 def demo(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")] = Path("burstfuse-demo"),
     force: options.Force = False,
+    threads: options.Threads = None,
 ) -> None:
     """Simulate a burst, merge it, and draw the before and after."""
     from burstfuse.demo import run_demo
@@ -112,13 +116,11 @@ def demo(
 def _read(
     inputs: list[Path], cfa: str | None, black: str | None, white: str | None, exposures: str | None, wb: str | None
 ) -> "Burst":
-    from concurrent.futures import ThreadPoolExecutor
-
     from burstfuse.read import read_burst
 
     # Loading the compiler takes as long as decoding, and decoding leaves the interpreter free.
-    with ThreadPoolExecutor(1) as pool, muted_decoders():
-        pool.submit(_load_kernels)
+    start(_load_kernels)
+    with muted_decoders():
         return read_burst(
             inputs,
             cfa=cfa,

@@ -29,10 +29,10 @@ _GAIN_EXAMPLES = 16
 class Run:
     """A network with its optimiser, its averaged weights and its place in the schedule."""
 
-    def __init__(self, recipe: Recipe, accelerator: Accelerator) -> None:
+    def __init__(self, recipe: Recipe, network: str, accelerator: Accelerator) -> None:
         self.recipe, self.accelerator = recipe, accelerator
-        self.header = Header(network=recipe.network, recipe=recipe.model_dump(mode="json"))
-        spec = network_spec(recipe.network)
+        self.header = Header(network=network, recipe=recipe.model_dump(mode="json"))
+        spec = network_spec(network)
         torch.manual_seed(recipe.seed)
         self.reads = spec.reads
         self.network = spec.build().to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -12,9 +12,11 @@ from torch.utils.tensorboard import SummaryWriter
 
 from burstfuse.errors import BurstfuseError
 from burstfuse.lab.checkpoint import FILE_NAME
+from burstfuse.lab.networks import INT8
 from burstfuse.lab.recipe import Recipe
 from burstfuse.lab.run import Run, Stores
 from burstfuse.lab.sources import prepare_examples
+from burstfuse.lab.weights import trained_network
 from burstfuse.progress import listener
 from burstfuse.write.target import make_folder
 
@@ -37,7 +39,8 @@ def train(recipe: Recipe, folder: Path, report: Callable[[Report], None] = lambd
         # A stage may leave part of the network out.
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
-    run, path = Run(recipe, accelerator), folder / FILE_NAME
+    path = folder / FILE_NAME
+    run = Run(recipe, _network_name(recipe, path), accelerator)
     if path.exists():
         run.resume(path)
     else:
@@ -49,6 +52,14 @@ def train(recipe: Recipe, folder: Path, report: Callable[[Report], None] = lambd
         _train_to_end(run, stores, path, report)
     accelerator.end_training()
     return path
+
+
+def _network_name(recipe: Recipe, checkpoint: Path) -> str:
+    """Weights of `default` that are in 8 bits, such as the shipped ones, are tuned in 8 bits."""
+    source = str(checkpoint) if checkpoint.exists() else recipe.start_from
+    if recipe.network == "default" and source and trained_network(source, finished=False)[0] == INT8:
+        return INT8
+    return recipe.network
 
 
 def _train_to_end(run: Run, stores: Stores, path: Path, report: Callable[[Report], None]) -> None:

@@ -8,15 +8,19 @@ from torch import nn
 from burstfuse.arrays import Floats
 from burstfuse.errors import InputError
 from burstfuse.lab.checkpoint import load_checkpoint, load_weights
-from burstfuse.lab.networks import ALL, network_spec
+from burstfuse.lab.networks import ALL, INT8, network_spec
 from burstfuse.lab.networks.blocks.local import set_training_crop
 from burstfuse.restore.network import SHIPPED, Network
+from burstfuse.settings import Device
 
 
-def runnable(source: str) -> Network:
-    """Return a trained network that PyTorch runs, on a GPU if there is one."""
+def runnable(source: str, device: Device | None = None) -> Network:
+    """Return a trained network that PyTorch runs; without a `device`, on a GPU if there is one."""
+    if device == "cuda" and not torch.cuda.is_available():
+        cause = "finds no NVIDIA GPU" if torch.version.cuda else "is built without CUDA, so it finds no GPU"
+        raise InputError(f"PyTorch {cause}; leave out --device cuda.")
+    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     name, network = trained_network(source)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network.to(device)
 
     @torch.inference_mode()
@@ -37,9 +41,10 @@ def trained_network(source: str, *, finished: bool = True) -> tuple[str, nn.Modu
     if source == "default":
         import onnx
 
-        # The ONNX file keeps PyTorch's names, so the wheel needs no second copy of the weights.
-        stored = onnx.load(SHIPPED).graph.initializer
-        name, weights = source, {entry.name: torch.tensor(onnx.numpy_helper.to_array(entry)) for entry in stored}
+        from burstfuse.lab.int8_onnx import int8_weights
+
+        # Read from the ONNX file, so that the wheel needs no second copy of the weights.
+        name, weights = INT8, int8_weights(onnx.load(SHIPPED))
     elif Path(source).exists():
         header, groups = load_checkpoint(Path(source))
         name, weights, crop = header.network, groups["ema"], header.crop

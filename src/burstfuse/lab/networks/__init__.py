@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 Task = Literal["picture", "draft", "guided", "flow"]
+INT8 = "default-int8"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,7 +47,7 @@ NETWORKS = {
 }
 # With other forms of those networks, which commands take by name but leave out of their lists.
 ALL = NETWORKS | {
-    "default-int8": NetworkSpec(builder="int8.Int8Restorer", reads="merge"),
+    INT8: NetworkSpec(builder="int8.Int8Restorer", reads="merge"),
     "default-large": NetworkSpec(
         builder="default.Restorer",
         reads="merge",
