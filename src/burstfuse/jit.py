@@ -33,8 +33,13 @@ def kernel(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """Compile a function that only kernels call."""
+    """Compile a small function that only kernels call, into their inner loops."""
     return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
+
+
+def loop(function: Function) -> Function:
+    """Compile a whole loop that only kernels call. Between calls from Python, threads would queue for the GIL."""
+    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function))
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

@@ -91,6 +91,11 @@ _define(abs, 1, _llvm("fabs"))
 sqrt = _define(_only_in_kernels("sqrt"), 1, _llvm("sqrt"))
 floor = _define(_only_in_kernels("floor"), 1, _llvm("floor"))
 where = _define(_only_in_kernels("where"), 3, ir.IRBuilder.select)
+# Each lane's neighbour, mirrored at the ends of the run.
+from_before, from_after = (
+    _define(_only_in_kernels(name), 1, lambda builder, lanes, picks=picks: _shuffled(builder, lanes, lanes, picks))
+    for name, picks in (("from_before", (1, *range(LANES - 1))), ("from_after", (*range(1, LANES), LANES - 2)))
+)
 lowest = _define(_only_in_kernels("lowest"), 1, _llvm("vector.reduce.fmin", _FLOAT), types.float32)
 highest = _define(_only_in_kernels("highest"), 1, _llvm("vector.reduce.fmax", _FLOAT), types.float32)
 total = _define(

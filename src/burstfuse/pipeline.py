@@ -23,7 +23,7 @@ from burstfuse.settings import check_strengths
 from burstfuse.tiles import Box, split
 
 # The arrays of a tile of this side stay in the cache, and within what the allocator keeps for the next tile.
-TILE_PX, MARGIN_PX = 336, 16
+TILE_PX, MARGIN_PX = 448, 16
 
 
 def fuse(

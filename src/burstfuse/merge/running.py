@@ -3,7 +3,7 @@
 import numpy as np
 
 from burstfuse.arrays import Floats
-from burstfuse.jit import kernel
+from burstfuse.jit import helper, loop
 from burstfuse.merge.source import Source
 
 # The first three planes are red, green and blue. All but WEIGHT describe the mean; LIFT has three planes too.
@@ -15,18 +15,20 @@ def start(shape: tuple[int, int]) -> Floats:
     return np.zeros((LIFT + 3, *shape), np.float32)
 
 
-def join(state: Floats, source: Source, cells: Floats, lift: Floats, weight: Floats) -> None:
-    """Add a frame's cells to `state` in place. `lift` has three planes, or none."""
-    constants = np.array([source.noise.shot, source.noise.read_variance, source.blur_px2, source.ceiling], np.float32)
-    _join(flat(state), flat(cells), flat(lift), weight.ravel(), constants)
+def constants(source: Source) -> Floats:
+    """Return what `join` needs to know of a frame."""
+    noise = source.noise
+    return np.array([noise.shot, noise.read_variance, source.blur_px2, source.ceiling], np.float32)
 
 
+@helper
 def flat(planes: Floats) -> Floats:
     return planes.reshape(len(planes), planes.shape[1] * planes.shape[2])
 
 
-@kernel
-def _join(state: Floats, cells: Floats, lift: Floats, weight: Floats, constants: Floats) -> None:
+@loop
+def join(state: Floats, cells: Floats, lift: Floats, weight: Floats, constants: Floats) -> None:
+    """Add a frame's cells to `state` in place. All planes are flat; `lift` has three, or none."""
     share, one = np.empty(len(weight), np.float32), np.float32(1)
     for i in range(len(weight)):
         state[WEIGHT, i] += weight[i]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from burstfuse.align.motion import NODE_PX, Motion
+from burstfuse.align.motion import NODE_PX
 from burstfuse.arrays import Array, Floats
 from burstfuse.calibrate.sensor import Sensor
 from burstfuse.jit import helper, kernel
@@ -58,7 +58,7 @@ class MergedTile:
 
 
 def merge_tile(sources: Sequence[Source], box: Box, deghost: float = 1.0) -> MergedTile:
-    """Merge a box with even sides of at least 32. The reference comes first in `sources`."""
+    """Merge a box that starts on the grid, with even sides of at least 32. The reference comes first in `sources`."""
     totals = np.zeros((2, 3, box.height, box.width), np.float32)
     reference = view_frame(sources[0], sources[0].motion.flow_yx_px, box)
     weigher = Weigher(sources[0], reference, max(source.ceiling for source in sources), deghost)
@@ -101,20 +101,21 @@ def _weighted_views(
         if source.exposure < 0.8 * sources[shortest].exposure:
             shortest, shortest_view = index, view
         # A moving subject gets the weight that the scene's motion could not use.
-        if source.motion.subject_yx_px is not None and (mask := _subject_cells(source.motion, box)).any():
-            view = view_frame(source, source.motion.subject_yx_px, box)
+        motion = source.motion
+        if (
+            motion.subject_yx_px is not None
+            and motion.subject_mask is not None
+            and (nodes := motion.subject_mask[box.grid_slices]).any()
+        ):
+            view = view_frame(source, motion.subject_yx_px, box)
+            mask = nodes.repeat(NODE_PX // 2, 0).repeat(NODE_PX // 2, 1)[: len(trust), : trust.shape[1]]
             allowed = mask * view.covered * (1 - trust) * (1 - clipped)
             weight, trust = weigher.weigh(source, view, allowed)
             yield index, view, weight, allowed[SPOTS] * trust[SPOTS]
     # A clipped sky that no shorter frame reaches would leave a dull band along the border; mirror into it.
-    if shortest and (gap := (1 - shortest_view.covered) * cv2.dilate(clipped, None)).max() > 0.5:
+    falls_short = shortest and not shortest_view.covered.all()
+    if falls_short and (gap := (1 - shortest_view.covered) * cv2.dilate(clipped, None)).max() > 0.5:
         yield shortest, shortest_view, weigher.weigh(sources[shortest], shortest_view, gap)[0], 0.0
-
-
-def _subject_cells(motion: Motion, box: Box) -> Array:
-    assert motion.subject_mask is not None
-    rows, columns = (np.arange(span.start, span.stop, 2) // NODE_PX for span in box.slices)
-    return motion.subject_mask[rows][:, columns]
 
 
 @kernel

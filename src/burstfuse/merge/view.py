@@ -4,15 +4,15 @@ Weights are decided per cell of 2 x 2 pixels. A cell's colour is a (1, 3, 3, 1) 
 which centres red, green and blue on the same spot in any layout.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from burstfuse.align.motion import NODE_PX
 from burstfuse.arrays import Array, Floats
-from burstfuse.calibrate.defects import Repairs
 from burstfuse.filters import box_mean
-from burstfuse.jit import helper, kernel
+from burstfuse.jit import helper, kernel, loop
 from burstfuse.lanes import (
     DONE,
     LANES,
@@ -64,77 +64,92 @@ class View:
 
 def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
     """Return what `source` shows of `box`, given one of its flows. The box is at least 32 pixels a side."""
-    frame, rows, columns = source.frame, box.height // 2, box.width // 2
-    positions, bounds = np.empty((2, rows, columns), np.float32), np.empty(4, np.float32)
-    _follow_flow(flow_yx_px, box.top, box.left, positions, bounds)
-    top, left = ((np.floor(bounds[:2]).astype(int) - _MARGIN_PX) // 2 * 2).tolist()
-    height, width = ((np.ceil(bounds[2:]).astype(int) + _MARGIN_PX + 2 - (top, left)) // 2 * 2).tolist()
-    positions -= np.array([top, left], np.float32)[:, None, None]
-
-    radiance = np.empty((len(frame.cfa), height, width), np.float32)
-    colours = np.empty(radiance.shape, np.uint8)
-    gain = np.float32(1 / (frame.range_dn * source.exposure))
-    _cut_window(frame.samples, frame.cfa, frame.black_dn, gain, top, left, radiance, colours)
-    _repair(source.repairs, gain, top, left, radiance[0])
-    own_cells = np.zeros((4, height // 2, width // 2), np.float32)
-    _average_cells(radiance, colours, (source.exposure / source.sensor.clip).astype(np.float32), own_cells)
-    cells = np.empty((6, rows, columns), np.float32)
-    extent = np.array([-top, -left, frame.shape[0] - top, frame.shape[1] - left], np.float32)
-    _warp_cells(own_cells, positions, extent, cells)
-    lift = _take_off_lift(source, cells[:3]) if source.sensor.cut_at_black else cells[:0]
-    return View(
-        radiance=radiance,
-        colours=colours,
-        positions=positions,
-        cells=cells,
-        lift=lift,
-    )
-
-
-def _repair(repairs: Repairs, gain: np.float32, top: int, left: int, window: Floats) -> None:
-    if len(repairs.sites):
-        rows = slice(*np.searchsorted(repairs.sites[:, 0], (top, top + len(window))))
-        y, x = (repairs.sites[rows] - (top, left)).T
-        inside = (x >= 0) & (x < window.shape[1])
-        window[y[inside], x[inside]] = gain * repairs.values[rows][inside]
-
-
-def _take_off_lift(source: Source, cells: Floats) -> Floats:
-    """Subtract and return E[max(x, 0)] - E[x] for Poisson-Gaussian x, by a fit to the mean that is observed."""
-    spread = source.noise.read_variance**0.5
-    at_black, decay = 0.4 * spread, spread / 2.3 + 0.9 * source.noise.shot
-    lift = np.zeros_like(cells)
-    for plane, out in zip(cells, lift, strict=True):
-        if plane.min() < at_black + 6 * decay:
-            out[:] = at_black * np.exp(np.clip((at_black - box_mean(plane, 5)) / decay, -20, 0.5))
-            plane -= out
-    return lift
+    frame, sensor, noise = source.frame, source.sensor, source.noise
+    gain, per_clip = np.float32(1 / (frame.range_dn * source.exposure)), source.exposure / sensor.clip
+    layout = frame.samples, frame.cfa, frame.black_dn
+    radiance, colours, positions, cells = _view(*layout, *source.repairs, gain, per_clip, flow_yx_px, tuple(box))
+    lift = _take_off_lift(cells, noise.shot, noise.read_variance**0.5) if sensor.cut_at_black else cells[:0]
+    return View(radiance=radiance, colours=colours, positions=positions, cells=cells, lift=lift)
 
 
 @kernel
-def _follow_flow(flow: Floats, top: int, left: int, positions: Floats, bounds: Floats) -> None:
-    _, node_rows, node_columns = flow.shape
-    _, rows, columns = positions.shape
+def _view(
+    samples: Array,
+    cfa: Array,
+    black: Floats,
+    bad_sites: Array,
+    repairs: Floats,
+    gain: np.float32,
+    per_clip: Floats,
+    flow: Floats,
+    box: tuple[int, ...],
+) -> tuple[Floats, Array, Floats, Floats]:
+    positions, cells = (
+        np.empty((2, box[2] // 2, box[3] // 2), np.float32),
+        np.empty((6, box[2] // 2, box[3] // 2), np.float32),
+    )
+    top, height = _follow_flow(flow[0], box[0], box[1], 0, positions[0])
+    left, width = _follow_flow(flow[1], box[0], box[1], 1, positions[1])
+    radiance, colours = np.empty((len(cfa), height, width), np.float32), np.empty((len(cfa), height, width), np.uint8)
+    _cut_window(samples, cfa, black, gain, top, left, radiance, colours)
+    for index in range(len(repairs)):
+        y, x = bad_sites[index, 0] - top, bad_sites[index, 1] - left
+        if 0 <= y < height and 0 <= x < width:
+            radiance[0, y, x] = gain * repairs[index]
+    own_cells = np.zeros((4, height // 2, width // 2), np.float32)
+    _average_cells(radiance, colours, per_clip, own_cells)
+    _warp_cells(own_cells, positions, (-top, -left, samples.shape[1] - top, samples.shape[2] - left), cells)
+    return radiance, colours, positions, cells
+
+
+@kernel
+def _take_off_lift(cells: Floats, shot: float, spread: float) -> Floats:
+    """Subtract and return E[max(x, 0)] - E[x] for Poisson-Gaussian x, by a fit to the mean that is observed."""
+    at_black, decay = 0.4 * spread, spread / 2.3 + 0.9 * shot
+    lift, starts = np.zeros((3, *cells.shape[1:]), np.float32), runs(0, cells[0].size)
+    for colour in range(3):
+        least = counting(1e30)
+        for at in starts:
+            least = min(least, load(cells, (colour, 0, at)))
+        if lowest(least) < at_black + 6 * decay:
+            means = box_mean(cells[colour], 5)
+            for at in starts:
+                power = 1 + min(max((at_black - load(means, (0, at))) / decay, -20), 0.5) / 4096
+                for _ in range(12):  # The exponential, as a limit.
+                    power *= power
+                store(lift, (colour, 0, at), at_black * power)
+            plane, lifted = cells[colour].ravel(), lift[colour].ravel()
+            for at in range(len(plane)):
+                plane[at] -= lifted[at]
+    return lift
+
+
+@loop
+def _follow_flow(flow: Floats, top: int, left: int, axis: int, positions: Floats) -> tuple[int, int]:
+    """Fill one axis of the positions, and return where the window that they count from starts, and its side."""
+    (node_rows, node_columns), (rows, columns) = flow.shape, positions.shape
     first = min(max(int((top + 1) / NODE_PX - 0.5), 0), node_rows - 2)
     lines, starts = np.empty((min(2 * rows // NODE_PX + 3, node_rows - first), columns), np.float32), runs(0, columns)
-    for axis in range(2):
-        for column in range(columns):
-            node_x = (left + 2 * column + 1) / NODE_PX - 0.5
-            j = min(max(int(node_x), 0), node_columns - 2)
-            for line in range(len(lines)):
-                before, after = flow[axis, first + line, j], flow[axis, first + line, j + 1]
-                lines[line, column] = before + np.float32(node_x - j) * (after - before)
-        least, most = counting(1e30), counting(-1e30)
-        for row in range(rows):
-            node_y = (top + 2 * row + 1) / NODE_PX - 0.5
-            i = min(max(int(node_y), 0), node_rows - 2)
-            for x in starts:
-                above, below = load(lines, (i - first, x)), load(lines, (i - first + 1, x))
-                place = above + (node_y - i) * (below - above)
-                place = place + (left + 2 * counting(x)) if axis else place + (top + 2 * row)
-                store(positions, (axis, row, x), place)
-                least, most = min(least, place), max(most, place)
-        bounds[axis], bounds[2 + axis] = lowest(least), highest(most)
+    for column in range(columns):
+        node_x = (left + 2 * column + 1) / NODE_PX - 0.5
+        j = min(max(int(node_x), 0), node_columns - 2)
+        for line in range(len(lines)):
+            before, after = flow[first + line, j], flow[first + line, j + 1]
+            lines[line, column] = before + np.float32(node_x - j) * (after - before)
+    least, most = counting(1e30), counting(-1e30)
+    for row in range(rows):
+        node_y = (top + 2 * row + 1) / NODE_PX - 0.5
+        i = min(max(int(node_y), 0), node_rows - 2)
+        for x in starts:
+            above, below = load(lines, (i - first, x)), load(lines, (i - first + 1, x))
+            place = above + (node_y - i) * (below - above)
+            place = place + (left + 2 * counting(x)) if axis else place + (top + 2 * row)
+            store(positions, (row, x), place)
+            least, most = min(least, place), max(most, place)
+    start, places = (math.floor(lowest(least)) - _MARGIN_PX) // 2 * 2, positions.ravel()
+    for at in range(len(places)):
+        places[at] -= np.float32(start)
+    return start, (math.ceil(highest(most)) + _MARGIN_PX + 2 - start) // 2 * 2
 
 
 @helper
@@ -143,7 +158,7 @@ def _mirror(index: int, length: int) -> int:
     return index if index < length else 2 * length - 2 - index
 
 
-@kernel
+@loop
 def _cut_window(
     samples: Array, cfa: Array, black: Floats, gain: np.float32, top: int, left: int, radiance: Floats, colours: Array
 ) -> None:
@@ -175,7 +190,7 @@ def _cut_window(
                 colours[layer, y, x] = row_colours[phase, x]
 
 
-@kernel
+@loop
 def _average_cells(radiance: Floats, colours: Array, per_clip: Floats, cells: Floats) -> None:
     """Fill all cells but the outermost, which the window's margin keeps out of use."""
     layers, _, width = radiance.shape
@@ -208,8 +223,8 @@ def _across(lines: Floats, line: int, cell: int) -> Lanes:
     return evens(lines, before) + 3 * (odds(lines, before) + evens(lines, after)) + odds(lines, after)
 
 
-@kernel
-def _warp_cells(own: Floats, positions: Floats, extent: Floats, cells: Floats) -> None:
+@loop
+def _warp_cells(own: Floats, positions: Floats, extent: tuple[int, ...], cells: Floats) -> None:
     stride, starts = own.shape[2], runs(0, cells.shape[2])
     top, left, bottom, right = extent[0] - 0.5, extent[1] - 0.5, extent[2] - 1, extent[3] - 1
     for row in range(cells.shape[1]):

@@ -6,14 +6,14 @@ reference and, where that is clipped, holds the first shorter frame. Broad offse
 itself, so that a faint moving subject cannot drag the mean along with it.
 """
 
-import cv2
 import numpy as np
 
 from burstfuse.arrays import Floats
-from burstfuse.filters import box_mean
-from burstfuse.jit import helper, kernel
+from burstfuse.filters import around, box_mean
+from burstfuse.jit import helper, kernel, loop
+from burstfuse.lanes import load, runs, store
 from burstfuse.merge import running
-from burstfuse.merge.running import CLIPPED, CLIPPED_FROM, READ, SHOT, flat
+from burstfuse.merge.running import CLIPPED, CLIPPED_FROM, READ, SHOT, flat, join
 from burstfuse.merge.source import Source
 from burstfuse.merge.view import View
 
@@ -33,13 +33,11 @@ class Weigher:
 
     def __init__(self, reference: Source, view: View, highest_ceiling: float, deghost: float) -> None:
         self._strictness = np.float32(deghost**3)
-        self._reference, self._reference_cells, self._highest_ceiling = reference, view.cells, highest_ceiling
+        self._reference, self._highest_ceiling = (view.cells, running.constants(reference)), highest_ceiling
         self.state = running.start((view.cells.shape[1], view.cells.shape[2]))
         # Never zero: where no other frame can be trusted, a clipped reference is still the best there is.
         least = 1.0 if self._is_shortest(reference) else 2e-3 * reference.ceiling / highest_ceiling
-        self.reference_weight = np.empty(view.cells.shape[1:], np.float32)
-        _fade(view.cells[3].ravel(), np.float32(least), self.reference_weight.ravel())
-        running.join(self.state, reference, view.cells, view.lift, self.reference_weight)
+        self.reference_weight = _start(self.state, *self._reference, view.lift, np.float32(least))
 
     def weigh(self, source: Source, view: View, allowed: Floats) -> tuple[Floats, Floats]:
         """Return a frame's weight per cell, and the share of its full weight that disagreement left it.
@@ -47,24 +45,8 @@ class Weigher:
         Args:
             allowed: A factor on the weight, from 0 to 1 per cell.
         """
-        state, cells, ours, theirs = flat(self.state), flat(view.cells), source.noise, self._reference.noise
-        noise = np.array([ours.shot, ours.read_variance, theirs.shot, theirs.read_variance], np.float32)
-        differences = np.empty((5, *allowed.shape), np.float32)
-        _compare(state, flat(self._reference_cells), cells, noise, flat(differences))
-        red, green, blue = (box_mean(plane, 7).ravel() for plane in differences[:3])
-        excess = box_mean(differences[3], 3)
-        _excess(red, green, blue, excess.ravel())
-        excess = box_mean(cv2.dilate(excess, None), 3)
-        excess *= self._strictness
-        curvature = box_mean(np.square(cv2.Laplacian(view.cells[1], -1)), 3)
-
-        # A blur of variance v changes a value by v / 2 times the Laplacian, which here is per square cell.
-        softness = np.float32(_BLUR_COST * (max(source.blur_px2, 0) / 8) ** 2)
-        weight, trust = allowed.copy(), np.empty_like(allowed)
-        errors = excess.ravel(), curvature.ravel(), box_mean(differences[4], 3).ravel()
-        _weigh(state, cells, *errors, noise, softness, self._is_shortest(source), weight.ravel(), trust.ravel())
-        running.join(self.state, source, view.cells, view.lift, weight)
-        return weight, trust
+        frame = view.cells, running.constants(source), view.lift
+        return _weigh(self.state, *self._reference, *frame, allowed, self._strictness, self._is_shortest(source))
 
     def _is_shortest(self, source: Source) -> bool:
         """Nothing can replace the highlights of the shortest frames, so they keep their weight there."""
@@ -93,13 +75,70 @@ def _deviation(
 
 
 @kernel
-def _fade(peak: Floats, least: np.float32, weight: Floats) -> None:
+def _start(state: Floats, cells: Floats, constants: Floats, lift: Floats, least: np.float32) -> Floats:
+    peak, weight = cells[3].ravel(), np.empty_like(cells[3])
+    shares = weight.ravel()
     for i in range(len(peak)):
-        weight[i] = max(np.float32(1) - _ramp(peak[i], FADE_FROM, _FADE_TO), least)
+        shares[i] = max(np.float32(1) - _ramp(peak[i], FADE_FROM, _FADE_TO), least)
+    join(flat(state), flat(cells), flat(lift), shares, constants)
+    return weight
 
 
 @kernel
-def _compare(state: Floats, reference: Floats, cells: Floats, noise: Floats, out: Floats) -> None:
+def _weigh(
+    state: Floats,
+    reference: Floats,
+    theirs: Floats,
+    cells: Floats,
+    ours: Floats,
+    lift: Floats,
+    allowed: Floats,
+    strictness: np.float32,
+    is_shortest: bool,
+) -> tuple[Floats, Floats]:
+    """`theirs` and `ours` are the reference's and the frame's `running.constants`."""
+    differences, noise = np.empty((5, *allowed.shape), np.float32), (ours[0], ours[1], theirs[0], theirs[1])
+    _compare(flat(state), flat(reference), flat(cells), noise, flat(differences))
+    red, green, blue = box_mean(differences[0], 7), box_mean(differences[1], 7), box_mean(differences[2], 7)
+    excess = box_mean(differences[3], 3)
+    _excess(red.ravel(), green.ravel(), blue.ravel(), strictness, excess.ravel())
+    excess, curvature = box_mean(_dilated(excess), 3), box_mean(_squared_laplacian(cells[1]), 3)
+    errors = excess.ravel(), curvature.ravel(), box_mean(differences[4], 3).ravel()
+    # A blur of variance v changes a value by v / 2 times the Laplacian, which here is per square cell.
+    softness = np.float32(_BLUR_COST * (max(ours[2], 0) / 8) ** 2)
+    weight, trust = allowed.copy(), np.empty_like(allowed)
+    _scale(flat(state), flat(cells), *errors, noise, softness, is_shortest, weight.ravel(), trust.ravel())
+    join(flat(state), flat(cells), flat(lift), weight.ravel(), ours)
+    return weight, trust
+
+
+@loop
+def _dilated(plane: Floats) -> Floats:
+    wide, out, starts = np.empty_like(plane), np.empty_like(plane), runs(0, plane.shape[1])
+    for y in range(len(plane)):
+        for x in starts:
+            _, _, before, after = around(plane, y, x)
+            store(wide, (y, x), max(load(plane, (y, x)), max(before, after)))
+    for y in range(len(plane)):
+        for x in starts:
+            above, below, _, _ = around(wide, y, x)
+            store(out, (y, x), max(load(wide, (y, x)), max(above, below)))
+    return out
+
+
+@loop
+def _squared_laplacian(plane: Floats) -> Floats:
+    out, starts = np.empty_like(plane), runs(0, plane.shape[1])
+    for y in range(len(plane)):
+        for x in starts:
+            above, below, before, after = around(plane, y, x)
+            bend = above + below + before + after - 4 * load(plane, (y, x))
+            store(out, (y, x), bend * bend)
+    return out
+
+
+@loop
+def _compare(state: Floats, reference: Floats, cells: Floats, noise: tuple[np.float32, ...], out: Floats) -> None:
     """Fill three planes of deviation from the reference, the mean square deviation from the running mean, and the
     share by which the frame falls short of a clipped mean. Deviations are in units of their noise."""
     zero, one, shot, read = np.float32(0), np.float32(1), noise[0], noise[1]
@@ -122,25 +161,26 @@ def _compare(state: Floats, reference: Floats, cells: Floats, noise: Floats, out
             energy[i] += (scale * z) ** 2 * np.float32(1 / 3)
 
 
-@kernel
-def _excess(red: Floats, green: Floats, blue: Floats, energy: Floats) -> None:
+@loop
+def _excess(red: Floats, green: Floats, blue: Floats, strictness: np.float32, energy: Floats) -> None:
     """Turn pooled deviations into the squared error that noise does not explain, in place of `energy`."""
     zero = np.float32(0)
     for i in range(len(energy)):
         offset = (red[i] ** 2 + green[i] ** 2 + blue[i] ** 2) * np.float32(1 / 3)
         structure = max(energy[i] - np.float32(_STRUCTURE_NOISE), zero)
         cost = np.float32(_STRUCTURE_COST) + np.float32(_GROSS_COST) * min(structure, np.float32(1e3))
-        energy[i] = cost * structure + np.float32(_OFFSET_COST) * max(offset - np.float32(_OFFSET_NOISE), zero)
+        ghost = np.float32(_OFFSET_COST) * max(offset - np.float32(_OFFSET_NOISE), zero)
+        energy[i] = strictness * (cost * structure + ghost)
 
 
-@kernel
-def _weigh(
+@loop
+def _scale(
     state: Floats,
     cells: Floats,
     excess: Floats,
     curvature: Floats,
     shortfall: Floats,
-    noise: Floats,
+    noise: tuple[np.float32, ...],
     softness: np.float32,
     is_shortest: bool,
     weight: Floats,

@@ -37,7 +37,14 @@ def shrink(
 
 @kernel
 def _add_band(
-    plane: Floats, smooth: Floats, rest: Floats, variance: Floats, boost: Floats, noise: float, least: float, out: Floats
+    plane: Floats,
+    smooth: Floats,
+    rest: Floats,
+    variance: Floats,
+    boost: Floats,
+    noise: float,
+    least: float,
+    out: Floats,
 ) -> None:
     """Add to `rest` the band `plane - smooth`, scaled by what its energy over 5 x 5 pixels has beyond noise."""
     height, width = plane.shape

@@ -50,7 +50,9 @@ def write_dng(
         piece = np.zeros((box.height, box.width * layers), np.float32)
         top, left = stored.top + box.top, stored.left + box.left
         height, width = min(box.height, shape[0] - box.top), min(box.width, shape[1] - box.left)
-        _scale_tile(camera_rgb, (top, left, height, width), picks, np.float32(white / 2**stops), np.float32(white), piece)
+        _scale_tile(
+            camera_rgb, (top, left, height, width), picks, np.float32(white / 2**stops), np.float32(white), piece
+        )
         return piece
 
     if kind == "int16":
