@@ -18,6 +18,7 @@ from burstfuse.progress import listener
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_cached: list[Dispatcher] = []
 
 
 def kernel(function: Function) -> Function:
@@ -29,6 +30,7 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable: compile on every run.
         compiled._cache = _Cache(function)
+        _cached.append(compiled)
     return cast(Function, compiled)
 
 
@@ -53,9 +55,14 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import all that it can compile, and SciPy, which cached code has no need of.
-        start_runtime()
+        rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
+
+    def signatures(self) -> list[Any]:
+        """Return those that are cached for this processor."""
+        codegen = cpu_target.target_context.codegen()
+        return [key[0] for key in self._cache_file._load_index() if key == self._index_key(key[0], codegen)]
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
@@ -69,6 +76,8 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _CompileNotice())
 
 
-def start_runtime() -> None:
-    """Do now the set-up that the first call of a kernel would otherwise wait for."""
-    rtsys.initialize(cpu_target.target_context)
+def load_cached() -> None:
+    """Load now the kernels that every thread would otherwise wait for at their first call."""
+    for compiled in list(_cached):
+        for signature in compiled._cache.signatures():
+            compiled.compile(signature)

@@ -48,6 +48,7 @@ def parallel_stream(work: Callable[[Item], Result], items: Iterable[Item], stage
         for done in range(count):
             if stage:
                 listener().advance(stage, done, count)
+            wait([waiting[0]])  # It stays in the queue until it is done, in case of an interrupt.
             yield waiting.popleft().result()
         if stage and count:
             listener().advance(stage, count, count)

@@ -35,6 +35,8 @@ def _options(version: bool = typer.Option(False, "--version", help="Show the ver
 def main() -> None:
     # Work is already spread over threads; these libraries' own would only contend with them.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
+    # Most large arrays are written once, and a virtual machine can be slow to find huge pages for them.
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     if isinstance(sys.stdout, io.TextIOWrapper):  # A file name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     # Unwinds like Ctrl-C, so that no partial file stays behind.

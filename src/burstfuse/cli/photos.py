@@ -133,6 +133,6 @@ def _read(
 
 def _load_kernels() -> None:
     import burstfuse.pipeline  # noqa: F401
-    from burstfuse.jit import start_runtime
+    from burstfuse.jit import load_cached
 
-    start_runtime()
+    load_cached()

@@ -4,17 +4,16 @@ The graph is written here because ONNX Runtime's own quantiser leaves the transp
 of 12 channels outside its fast kernels. Tensors within it are unsigned, with channels last and zero at 128.
 """
 
-import operator
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
 from onnx import helper, numpy_helper
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
 
 from burstfuse.arrays import Array
-from burstfuse.lab.networks.int8 import Int8Restorer, is_last_sum, operations, step_of, weight_steps
+from burstfuse.lab.networks.int8 import FEATURE_STEPS, OPERATIONS, Int8Restorer
 from burstfuse.restore.features import CHANNELS
 
 _CONTRIB = "com.microsoft"
@@ -23,37 +22,23 @@ _ANSWERS = 12
 
 
 def int8_model(network: Int8Restorer) -> onnx.ModelProto:
-    graph, names = _Graph(), dict[fx.Node, str]()
-
-    def counts(node: fx.Node) -> list[str]:
-        """Return the name of a result, of its step and of its zero."""
-        step = 1 if node.op == "placeholder" else step_of(node)  # The features' steps are part of the weights.
-        return [names[node], graph.constant(step, np.float32), graph.constant(128, np.uint8)]
-
-    for node in operations().nodes:
-        sources = node.all_input_nodes
-        if node.op == "placeholder":
-            steps, zeros = graph.constant(step_of(node), np.float32), graph.constant([128] * CHANNELS, np.uint8)
-            names[node] = graph.add("Transpose", graph.add("QuantizeLinear", "input", steps, zeros), perm=(0, 2, 3, 1))
-        elif node.op == "output":
-            graph.nodes[-1].output[0] = "output"
-        elif node.target == "tanh":
-            names[node] = names[sources[0]]
-        elif is_last_sum(node):
-            span = [graph.constant([value], np.int64) for value in (0, _ANSWERS, 1)]
-            parts = []
-            for name, *units in map(counts, sources):
-                planes = graph.add("Slice", graph.add("Transpose", name, perm=(0, 3, 1, 2)), *span)
-                parts.append(graph.add("DequantizeLinear", planes, *units))
-            graph.add("Add", *parts)
+    graph = _Graph()
+    steps, zeros = graph.constant(FEATURE_STEPS, np.float32), graph.constant([128] * CHANNELS, np.uint8)
+    features = graph.add("Transpose", graph.add("QuantizeLinear", "input", steps, zeros), perm=(0, 2, 3, 1))
+    # Each result's name, with the names of its step and its zero.
+    results = [(features, graph.constant(1, np.float32), zero := graph.constant(128, np.uint8))]
+    for kind, sources, step in OPERATIONS:
+        operands, units = [name for it in sources for name in results[it]], (graph.constant(step, np.float32), zero)
+        if kind in ("add", "mul"):
+            result = graph.add(f"QLinear{kind.title()}", *operands, *units, domain=_CONTRIB)
         else:
-            names[node] = ""
-            operands, result = [name for source in sources for name in counts(source)], counts(node)[1:]
-            if node.op == "call_module":
-                names[node] = _convolve(graph, network.get_submodule(str(node.target)), node, operands, result)
-            else:
-                kind = {operator.add: "QLinearAdd", operator.mul: "QLinearMul"}[node.target]
-                names[node] = graph.add(kind, *operands, *result, domain=_CONTRIB)
+            result = _convolve(graph, network, kind, _step_of(sources[0]), operands, units)
+        results.append((result, *units))
+    span, parts = [graph.constant([value], np.int64) for value in (0, _ANSWERS, 1)], []
+    for name, *step_and_zero in results[-2:]:
+        planes = graph.add("Slice", graph.add("Transpose", name, perm=(0, 3, 1, 2)), *span)
+        parts.append(graph.add("DequantizeLinear", planes, *step_and_zero))
+    graph.nodes.append(helper.make_node("Add", parts, ["output"]))
     ports = [
         [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, (1, channels, "h", "w"))]
         for name, channels in (("input", CHANNELS), ("output", _ANSWERS))
@@ -67,17 +52,24 @@ def int8_weights(model: onnx.ModelProto) -> dict[str, Tensor]:
     """Return the state of the network that `int8_model` wrote."""
     stored = {entry.name: torch.tensor(numpy_helper.to_array(entry)) for entry in model.graph.initializer}
     network, state = Int8Restorer(), {}
-    for node in (node for node in operations().nodes if node.op == "call_module"):
-        layer, name = network.get_submodule(str(node.target)), node.target
-        shape, unit = layer.get_parameter("weight").shape, step_of(node.all_input_nodes[0])
-        steps, weight = stored[f"{name}.steps"], stored[f"{name}.weight"].float()
-        weight, bias = weight * steps.view(-1, 1, 1, 1), stored[f"{name}.bias"] * steps * (1 if unit.ndim else unit)
+    for name, sources, _ in (it for it in OPERATIONS if it.kind not in ("add", "mul")):
+        layer: Any = network.get_submodule(name)
+        shape, steps = layer.weight.shape, stored[f"{name}.steps"]
+        weight = stored[f"{name}.weight"] * steps.view(-1, 1, 1, 1)
+        bias = stored[f"{name}.bias"] * steps * _step_of(sources[0])
         if isinstance(layer, nn.ConvTranspose2d):
             weight, bias = weight.view(2, 2, shape[1], shape[0]).permute(3, 2, 0, 1), bias.view(4, -1).mean(0)
         else:
-            weight, bias = weight[: shape[0]] / (unit.view(1, -1, 1, 1) if unit.ndim else 1), bias[: shape[0]]
-        state |= {f"{name}.weight": weight} | ({} if layer.bias is None else {f"{name}.bias": bias})
+            weight, bias = weight[: shape[0]], bias[: shape[0]]
+        state[f"{name}.weight"] = weight if sources[0] else weight / torch.tensor(FEATURE_STEPS).view(1, -1, 1, 1)
+        if layer.bias is not None:
+            state[f"{name}.bias"] = bias
     return state
+
+
+def _step_of(result: int) -> float:
+    """The features' steps are part of the weights that read them."""
+    return OPERATIONS[result - 1].step if result else 1.0
 
 
 class _Graph:
@@ -97,19 +89,22 @@ class _Graph:
         return name
 
 
-def _convolve(graph: _Graph, layer: Any, node: fx.Node, operand: list[str], result: list[str]) -> str:
-    unit, steps = step_of(node.all_input_nodes[0]), weight_steps(layer, node)
+def _convolve(
+    graph: _Graph, network: Int8Restorer, name: str, unit: float, operand: list[str], result: tuple[str, str]
+) -> str:
+    layer: Any = network.get_submodule(name)
+    steps = network.weight_steps(name)
     weight = (layer.weight.detach() / steps).round()
     bias = torch.zeros(layer.out_channels) if layer.bias is None else layer.bias.detach()
     enlarges = isinstance(layer, nn.ConvTranspose2d)
     if enlarges:  # A 1 x 1 convolution for each of the four new cells.
         weight, steps = (part.permute(2, 3, 1, 0).flatten(0, 2)[..., None, None] for part in (weight, steps))
         bias = bias.repeat(4)
-    steps = steps[:, 0, 0, 0] * (unit[0] if unit.ndim else 1)
-    bias, spare = (bias / steps / (1 if unit.ndim else unit)).round(), -len(weight) % _LANES
+    steps = steps[:, 0, 0, 0] * (FEATURE_STEPS[0] if steps.shape[1] > 1 else 1)
+    bias, spare = (bias / steps / unit).round(), -len(weight) % _LANES
     stored = [
-        graph.constant(torch.cat([part, part[:spare]]), dtype, f"{node.target}.{name}")
-        for name, part, dtype in (("weight", weight, np.int8), ("steps", steps, np.float32), ("bias", bias, np.int32))
+        graph.constant(torch.cat([part, part[:spare]]), dtype, f"{name}.{role}")
+        for role, part, dtype in (("weight", weight, np.int8), ("steps", steps, np.float32), ("bias", bias, np.int32))
     ]
     geometry = {} if enlarges else {"pads": layer.padding * 2, "strides": layer.stride}
     inputs = *operand, *stored[:2], graph.constant(0, np.int8), *result, stored[2]

@@ -1,85 +1,120 @@
 """The default network as it runs on 8-bit integers, in a form that can be trained.
 
 Every weight and activation is rounded as the integer kernels round it, and gradients pass straight through. The ranges
-are fixed, and training fits the network to them; so the weights are laid out exactly as the float network's.
+are fixed, and training fits the network to them; so the weights are laid out exactly as the float network's. Users'
+checkpoints depend on these ranges.
 """
 
-from functools import cache
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx, nn
-from torch.func import functional_call
+from torch.nn import functional
 
 from burstfuse.lab.networks.default import Restorer
 
-LEVELS = 127
-# Without VNNI, x86 adds two products in 16 bits, which larger weights could overflow.
-WEIGHT_LEVELS = 64
+_LEVELS = 127
 # Runs of channels in `burstfuse.restore.features`, each with the range that it is cut to.
 _FEATURE_SPANS = ((12, 4), (8, 3), (8, 2.25), (10, 4), (3, 7), (3, 2), (2, 1.5), (2, 2))
+FEATURE_STEPS = tuple(span / _LEVELS for count, span in _FEATURE_SPANS for _ in range(count))
+# The range of each result, fitted to the float network's. A block's are its filter, gate, product, mix and sum.
 # Cutting the gate at 1 takes the place of its tanh, at no cost.
-_SPANS = {"gate": 1, "tanh": 1, "filter": 8, "mul": 6, "mix": 2.5, "up": 2.5, "head": 6, "direct": 2}
-_STREAM_SPAN = 3
+_SPANS = (
+    (2.1,),  # Stem.
+    (5.4, 1, 3.7, 1.3, 2.0),
+    (5.1, 1, 4.0, 1.5, 1.8),
+    (1.6,),  # Down.
+    (6.3, 1, 4.9, 2.0, 2.5),
+    (2.8,),  # Down.
+    (13, 1, 11, 2.8, 2.8),
+    (1.5, 2.6),  # Up, and its sum.
+    (13, 1, 11, 3.7, 3.7),
+    (1.5, 2.4),  # Up, and its sum.
+    (7.6, 1, 4.4, 2.7, 3.6),
+    (9.5, 1, 5.5, 3.2, 4.2),
+    (5.5, 1.6),  # The head, and the direct path.
+)
+
+
+class Operation(NamedTuple):
+    """One step of the network.
+
+    Attributes:
+        kind: ``"add"``, ``"mul"`` or the name of a convolution.
+        sources: Its operands among the results so far, of which the features are the first.
+        step: The value of one count of its result.
+    """
+
+    kind: str
+    sources: tuple[int, ...]
+    step: float
+
+
+def _operations() -> tuple[Operation, ...]:
+    """Trace the float network, all but its last sum, which stays in floating point."""
+    with torch.device("meta"):
+        features, *nodes, _, _ = fx.Tracer().trace(Restorer()).nodes
+    operations: list[Operation] = []
+    places, spans = {features: 0}, chain(*_SPANS)
+    for node in nodes:
+        sources = tuple(places[source] for source in node.all_input_nodes)
+        if node.target != "tanh":
+            kind = getattr(node.target, "__name__", node.target)
+            operations.append(Operation(kind, sources, next(spans) / _LEVELS))
+        places[node] = len(operations) if node.target != "tanh" else sources[0]
+    return tuple(operations)
+
+
+OPERATIONS = _operations()
 
 
 class Int8Restorer(Restorer):
     def forward(self, features: Tensor) -> Tensor:
-        return _Rounding(self, graph=operations()).run(features)
+        steps = features.new_tensor(FEATURE_STEPS).view(1, -1, 1, 1)
+        results = [(features / steps).round().clamp(-_LEVELS - 1, _LEVELS) * steps]
+        for kind, sources, step in OPERATIONS:
+            first, last = results[sources[0]], results[sources[-1]]
+            result = first + last if kind == "add" else first * last if kind == "mul" else self._convolve(kind, first)
+            results.append(_Counted.apply(result, step))
+        return results[-2] + results[-1]
+
+    def weight_steps(self, name: str) -> Tensor:
+        """Return the value of one count of each of a convolution's weights, in a shape that broadcasts to them."""
+        weight = self.get_parameter(f"{name}.weight").detach()
+        if isinstance(self.get_submodule(name), nn.ConvTranspose2d):
+            return _reach(weight.transpose(0, 1)).transpose(0, 1) / _LEVELS
+        # The features' steps differ by channel, which the integer kernel can only take as part of its weights.
+        unit = weight.new_tensor(FEATURE_STEPS if name in ("stem", "direct") else (1,)).view(1, -1, 1, 1)
+        return _reach(weight * unit).amax((2, 3), keepdim=True) / _LEVELS / unit
+
+    def _convolve(self, name: str, x: Tensor) -> Tensor:
+        layer: Any = self.get_submodule(name)
+        convolve = functional.conv_transpose2d if isinstance(layer, nn.ConvTranspose2d) else functional.conv2d
+        steps = self.weight_steps(name)
+        weight = layer.weight + ((layer.weight / steps).round() * steps - layer.weight).detach()
+        return convolve(x, weight, layer.bias, layer.stride, layer.padding)
 
 
-@cache
-def operations() -> fx.Graph:
-    """Return the float network's layers, sums and products, in order."""
-    return fx.Tracer().trace(Restorer())
+def _reach(weight: Tensor) -> Tensor:
+    """Return the greatest size, along the inputs of (out, in, h, w) weights, of one weight or of a pair's sum.
+
+    Without VNNI, x86 adds the products of each two channels in 16 bits, which a larger sum could overflow.
+    """
+    sizes = torch.cat([weight, weight[:, ::2] + weight[:, 1::2]], 1).abs()
+    return sizes.amax(1, keepdim=True).clamp_min(1e-8)
 
 
-def step_of(node: fx.Node) -> Tensor:
-    """Return the value of one count of a node's result: one per channel for the features, and else a scalar."""
-    if node.op == "placeholder":
-        return torch.tensor([span / LEVELS for count, span in _FEATURE_SPANS for _ in range(count)])
-    return torch.tensor(_span(node) / LEVELS)
+class _Counted(torch.autograd.Function):
+    """Rounds and cuts a result in place. Gradients pass wherever it was not cut."""
 
+    @staticmethod
+    def forward(context: Any, values: Tensor, step: float) -> Tensor:
+        context.mark_dirty(values.mul_(1 / step).round_().clamp_(-_LEVELS - 1, _LEVELS).mul_(step))
+        context.save_for_backward(values)
+        context.limit = (_LEVELS - 1) * step
+        return values
 
-def is_last_sum(node: fx.Node) -> bool:
-    """The network's answer is summed in floating point."""
-    return any(user.op == "output" for user in node.users)
-
-
-def weight_steps(layer: nn.Module, node: fx.Node) -> Tensor:
-    """Return the value of one count of each of a convolution's weights, in a shape that broadcasts to them."""
-    weight = layer.get_parameter("weight").detach()
-    if isinstance(layer, nn.ConvTranspose2d):
-        return weight.abs().amax(0, keepdim=True).clamp_min(1e-8) / WEIGHT_LEVELS
-    unit = step_of(node.all_input_nodes[0]).to(weight.device).view(1, -1, 1, 1)
-    return (weight * unit).abs().amax((1, 2, 3), keepdim=True).clamp_min(1e-8) / WEIGHT_LEVELS / unit
-
-
-def _span(node: fx.Node) -> float:
-    return next((_SPANS[word] for word in node.name.split("_") if word in _SPANS), _STREAM_SPAN)
-
-
-def _rounded(values: Tensor, step: Tensor | float) -> Tensor:
-    """Round in place, behind the back of autograd."""
-    values.data.div_(step).round_().mul_(step)
-    return values
-
-
-class _Rounding(fx.Interpreter):
-    def run_node(self, node: fx.Node) -> Any:
-        inputs = [self.env[source] for source in node.all_input_nodes]
-        if node.target == "tanh":
-            return inputs[0]
-        if node.op == "call_module":
-            layer = self.module.get_submodule(str(node.target))
-            weight = _rounded(layer.get_parameter("weight").clone(), weight_steps(layer, node))
-            result = functional_call(layer, {"weight": weight}, inputs[0])
-        else:
-            result = super().run_node(node)
-        if node.op == "output" or is_last_sum(node):
-            return result
-        if node.op == "placeholder":
-            step = step_of(node).to(result.device).view(1, -1, 1, 1)
-            return (result / step).round_().clamp_(-LEVELS - 1, LEVELS).mul_(step)
-        unit = _span(node) / LEVELS
-        return _rounded(nn.functional.hardtanh(result, (-LEVELS - 1) * unit, LEVELS * unit), unit)
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return torch.ops.aten.hardtanh_backward(gradient, *context.saved_tensors, -context.limit, context.limit), None
