@@ -127,3 +127,13 @@ def test_the_first_run_says_that_it_compiles_and_shows_progress_on_a_terminal(tm
 def test_help_loads_nothing_heavy():
     code = "import sys, burstfuse.cli; assert not {'numpy', 'numba', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_asking_for_a_gpu_that_is_not_there_gets_one_line_and_no_output(card, tmp_path):
+    done = command(
+        "merge", card, "-o", tmp_path / "a.dng", "--device", "cuda", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    )
+    assert done.returncode == 1
+    assert len(done.stderr.splitlines()) == 1
+    assert "GPU; leave out --device cuda" in done.stderr
+    assert not (tmp_path / "a.dng").exists()

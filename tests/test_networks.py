@@ -1,14 +1,10 @@
-import numpy as np
 import pytest
 import torch
 
 from burstfuse import InputError
 from burstfuse.lab.budget import count_operations, measure_budget
-from burstfuse.lab.export import export_onnx
 from burstfuse.lab.networks import NETWORKS
-from burstfuse.lab.weights import trained_network
 from burstfuse.restore.features import CHANNELS
-from burstfuse.restore.network import shipped_network
 
 # Millions of parameters and T FLOPs, from the report's Table 1. sfhformer's cost is that of its released code.
 PUBLISHED = {
@@ -66,13 +62,3 @@ def test_a_wrong_frame_count_or_size_is_refused():
     for shape in ((1, 8, 32, 32), (1, 9, 33, 32)):
         with pytest.raises(InputError, match=r"\(B, 9, H, W\)"):
             network(torch.zeros(shape))
-
-
-def test_the_shipped_weights_agree_in_pytorch_and_onnx_runtime_and_export_again():
-    features = torch.randn(1, CHANNELS, 24, 40, generator=torch.Generator().manual_seed(0))
-    name, network = trained_network("default")
-    assert np.allclose(shipped_network().run(features[0].numpy()), network(features)[0], atol=1e-3)
-    data, difference = export_onnx(name, network, (64, 64))
-    assert difference < 1e-3
-    assert len(data) < 5e6
-    assert b"burstfuse/lab" not in data

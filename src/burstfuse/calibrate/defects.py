@@ -40,9 +40,8 @@ def find_repairs(frames: Sequence[Frame], sensors: Sequence[Sensor], exposures: 
     extremes = {int(np.argmin(exposures)), int(np.argmax(exposures))} if np.ptp(np.log2(exposures)) > 0.5 else {0}
     found = np.concatenate(parallel_map(lambda index: _candidates(frames[index], sensors[index]), extremes))
     sites = np.stack(np.divmod(np.unique(found @ (frames[0].shape[1], 1)), frames[0].shape[1]), 1)
-    votes, chances, excess, spill = sum(
-        parallel_map(lambda i: _votes(frames[i], sensors[i], sites), range(len(frames)))
-    )
+    ballots = parallel_map(lambda index: _votes(frames[index], sensors[index], sites), range(len(frames)))
+    votes, chances, excess, spill = np.sum(ballots, 0)
     least = np.maximum(0.6 * chances, min(len(frames) - 1, 2) * (chances > 1))
     sites = sites[(votes >= least) & (abs(spill) < _LARGEST_SPILL * excess)]
     return [Repairs(sites, _replacements(frame, sites)) if len(sites) else NO_REPAIRS for frame in frames]

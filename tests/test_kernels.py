@@ -1,0 +1,93 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from burstfuse.filters import around, box_mean
+from burstfuse.jit import kernel
+from burstfuse.lanes import doubled, evens, load, odds, runs, store, two_rows
+from burstfuse.write.dng import _predict_halves
+
+
+@kernel
+def loads(plane):
+    out = np.empty((5, 16), np.float32)
+    for row, lanes in enumerate((load(plane, (1, 3)), evens(plane, (1, 3)), odds(plane, (1, 3)))):
+        store(out, (row, 0), lanes)
+    store(out, (3, 0), doubled(plane, (1, 3)))
+    store(out, (4, 0), two_rows(plane, (1, 3)))
+    return out
+
+
+@kernel
+def neighbour_sums(plane):
+    out = np.empty_like(plane)
+    for y in range(len(plane)):
+        for x in runs(0, plane.shape[1]):
+            above, below, before, after = around(plane, y, x)
+            store(out, (y, x), above + 2 * below + 3 * before + 4 * after)
+    return out
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.float32])
+def test_lanes_load_what_slices_do(dtype):
+    plane = np.random.default_rng(0).integers(65536, size=(3, 40)).astype(dtype)
+    row = plane[1, 3:35]
+    assert np.array_equal(loads(plane), [row[:16], row[::2], row[1::2], row[:8].repeat(2), plane[1:, 3:11].ravel()])
+
+
+@given(st.integers(16, 70), st.integers(16, 70), st.sampled_from([3, 5, 13]))
+def test_filters_agree_with_opencv_up_to_the_edges(height, width, side):
+    plane = np.random.default_rng(0).random((height, width), np.float32)
+    assert np.allclose(box_mean(plane, side), cv2.blur(plane, (side, side)), atol=1e-5)
+    assert np.allclose(neighbour_sums(plane), cv2.filter2D(plane, -1, np.float32([[0, 1, 0], [3, 0, 4], [0, 2, 0]])))
+
+
+def test_every_finite_half_is_stored_exactly():
+    halves = np.arange(65536, dtype=np.uint16).view(np.float16)
+    halves = halves[np.isfinite(halves)]
+    out = np.empty((1, 2 * len(halves)), np.uint8)
+    # Slightly off each half's value, so that it has to be rounded.
+    _predict_halves(halves.astype(np.float32)[None] * np.float32(1 - 2**-14), 1, out)
+    high, low = np.cumsum(out[0], dtype=np.uint8).reshape(2, -1).astype(np.uint16)
+    assert np.array_equal(high << 8 | low, halves.view(np.uint16))
+
+
+def test_a_cached_kernel_goes_stale_with_the_file_of_its_helper(tmp_path):
+    part = "from burstfuse.jit import helper\n@helper\ndef part(): return {}\n"
+    (tmp_path / "whole.py").write_text(
+        "from burstfuse.jit import kernel\nfrom part import part\n@kernel\ndef whole(): return part()\n"
+        "print(whole(), len(whole.stats.cache_hits))"
+    )
+
+    def run():
+        return subprocess.check_output([sys.executable, "-B", tmp_path / "whole.py"], text=True).split()
+
+    (tmp_path / "part.py").write_text(part.format(1))
+    assert [run(), run()] == [["1", "0"], ["1", "1"]]
+    (tmp_path / "part.py").write_text(part.format(2))
+    assert run() == ["2", "0"]
+
+
+def test_no_kernel_leaves_its_arrays(tmp_path):
+    """Kernels check no index, unless they are compiled with this variable."""
+    script = """
+import numpy as np
+from burstfuse import fuse
+from burstfuse.cfa import XTRANS_NAME
+from conftest import NOISY, Handling, leaves, photograph
+
+handling = Handling(shift_px=12, rotation_deg=2, parallax_px=1, subjects=2)
+for cfa, shape in (("RGGB", (32, 32)), ("GBRG", (461, 203)), (XTRANS_NAME, (97, 131)), ("RGB", (45, 33))):
+    burst = photograph(leaves(shape), (1, 0.25, 4), handling, cfa=cfa, noise=NOISY, bad_pixels=1e-3).burst
+    for fast in (True, False):
+        assert np.isfinite(fuse(burst, fast=fast).camera_rgb).all()
+"""
+    variables = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(Path(__file__).parent)}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | variables, check=True)
