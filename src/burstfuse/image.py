@@ -59,7 +59,7 @@ class FusedImage:
 
     def linear_srgb(self, exposure_ev: float = 0.0) -> Floats:
         """Return (H, W, 3) white-balanced linear sRGB, cropped and upright. 1 is the reference's white level."""
-        return self._render(np.float32, 3, lambda rows, _: rows * np.float32(2**exposure_ev))
+        return self._render(np.float32, 3, lambda rows, _: np.multiply(rows, 2**exposure_ev, out=rows))
 
     def tone_map(self, finish: Finish = _AS_IT_IS) -> ToneMap:
         """Return the tone mapping that suits this image."""

@@ -42,8 +42,11 @@ def parallel_stream(work: Callable[[Item], Result], items: Iterable[Item], stage
     if _in_pool.get():  # Waiting here for other threads of the pool could be waiting for ever.
         yield from map(work, items)
         return
+    items = list(items)
+    if (count := len(items)) == 1 < core_count():  # Done here, it has the pool for its own parts.
+        yield work(items[0])
+        return
     waiting = deque(start(work, item) for item in items)
-    count = len(waiting)
     try:
         for done in range(count):
             if stage:

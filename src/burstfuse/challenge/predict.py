@@ -31,12 +31,12 @@ def predict_scene(burst: Burst, network: Network | None, look: Look, *, ensemble
     if network and ensemble:
         network = _ensembled(network)
     if network and network.reads == "mosaics":
-        display = network.run(stack_mosaics(burst)).transpose(1, 2, 0)
+        image, is_linear = network.run(stack_mosaics(burst)).transpose(1, 2, 0), False
     else:
-        display = look.apply(fuse(burst, fast=network is None, model=network).linear_srgb())
-    if network and not np.isfinite(display).all():
+        image, is_linear = fuse(burst, fast=network is None, model=network).linear_srgb(), True
+    if network and not np.isfinite(image).all():
         raise InputError(f"{network.name} gives NaN for {burst.frames[0].name}; use an earlier checkpoint.")
-    return quantise(display)
+    return quantise(look.apply(image) if is_linear else image)
 
 
 def save_results(scenes: Sequence[Scene], predict: Callable[[Burst], Array], output: Path, *, force: bool) -> None:

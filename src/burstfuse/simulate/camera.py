@@ -7,11 +7,13 @@ import numpy as np
 
 from burstfuse.arrays import Floats
 from burstfuse.burst import Burst, Camera, Frame
+from burstfuse.parallel import parallel_map
 from burstfuse.simulate.movement import random_shake, random_subject, random_viewpoint
 from burstfuse.simulate.sensor import VirtualSensor
 from burstfuse.simulate.settings import Shoot
 
 _REFERENCE_S = 1 / 500
+_BAND_ROWS = 64
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -64,8 +66,7 @@ def shoot(linear_srgb: Floats, settings: Shoot, rng: np.random.Generator, *, mar
             if length_px := handling.blur_px * rng.random() * (exposure / max(exposures)) ** 0.7:
                 light = cv2.filter2D(light, -1, random_shake(length_px, rng))
             offsets.append(random_viewpoint(shape, handling, rng))
-            y, x = pixels + offsets[-1] + margin_px
-            light = cv2.remap(light, x, y, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT_101) * shading
+            light = _seen_at(light, pixels + offsets[-1] + margin_px) * shading
         frames.append(
             Frame(
                 name=f"frame {index}",
@@ -84,3 +85,14 @@ def shoot(linear_srgb: Floats, settings: Shoot, rng: np.random.Generator, *, mar
         exposures=exposures,
         offsets_yx_px=tuple(offsets),
     )
+
+
+def _seen_at(light: Floats, places_yx_px: Floats) -> Floats:
+    seen = np.empty((*places_yx_px.shape[1:], 3), np.float32)
+
+    def resample(top: int) -> None:
+        y, x = places_yx_px[:, top : top + _BAND_ROWS]
+        cv2.remap(light, x, y, cv2.INTER_LANCZOS4, seen[top : top + _BAND_ROWS], cv2.BORDER_REFLECT_101)
+
+    parallel_map(resample, range(0, len(seen), _BAND_ROWS))
+    return seen

@@ -16,24 +16,25 @@ from burstfuse.lab.networks.default import Restorer
 
 _LEVELS = 127
 # Runs of channels in `burstfuse.restore.features`, each with the range that it is cut to.
-_FEATURE_SPANS = ((12, 4), (8, 3), (8, 2.25), (10, 4), (3, 7), (3, 2), (2, 1.5), (2, 2))
+_FEATURE_SPANS = ((12, 3.2), (8, 2.7), (8, 2.25), (4, 7), (3, 10), (3, 4), (3, 7), (3, 2), (2, 1.5), (2, 2))
 FEATURE_STEPS = tuple(span / _LEVELS for count, span in _FEATURE_SPANS for _ in range(count))
-# The range of each result, fitted to the float network's. A block's are its filter, gate, product, mix and sum.
-# Cutting the gate at 1 takes the place of its tanh, at no cost.
+# The range of each result: in a block, of its filter, gate, product, mix and sum. They fit the float network's, with
+# room for the rare large values that undo a ghost. Cutting the gate at 1 takes the place of its tanh, at no cost.
+# A sum whose parts have its own range needs no rounding.
 _SPANS = (
-    (2.1,),  # Stem.
-    (5.4, 1, 3.7, 1.3, 2.0),
-    (5.1, 1, 4.0, 1.5, 1.8),
-    (1.6,),  # Down.
-    (6.3, 1, 4.9, 2.0, 2.5),
-    (2.8,),  # Down.
-    (13, 1, 11, 2.8, 2.8),
-    (1.5, 2.6),  # Up, and its sum.
-    (13, 1, 11, 3.7, 3.7),
-    (1.5, 2.4),  # Up, and its sum.
-    (7.6, 1, 4.4, 2.7, 3.6),
-    (9.5, 1, 5.5, 3.2, 4.2),
-    (5.5, 1.6),  # The head, and the direct path.
+    (2.7,),  # Stem.
+    (7, 1, 5.2, 2.7, 2.7),
+    (7, 1, 6, 2.7, 2.7),
+    (2.9,),  # Down.
+    (8, 1, 6.5, 2.9, 2.9),
+    (3.7,),  # Down.
+    (17, 1, 15, 3.7, 3.7),
+    (2, 4.7),  # Up, and its sum.
+    (17, 1, 16, 4.7, 4.7),
+    (2, 5.2),  # Up, and its sum.
+    (10, 1, 6, 5.2, 5.2),
+    (12, 1, 8, 5.2, 5.2),
+    (6, 1.6),  # The head, and the direct path.
 )
 
 
