@@ -9,6 +9,7 @@ from burstfuse.lab.int8_onnx import int8_weights
 from burstfuse.lab.networks.default import Restorer
 from burstfuse.lab.weights import runnable, trained_network
 from burstfuse.restore.network import SHIPPED
+from burstfuse.restore.polish import polished
 
 
 def stored(model):
@@ -46,6 +47,13 @@ def test_a_dark_ramp_has_no_bands():
     simulation = photograph(ramp, (1,) * 8)
     error = (fuse(simulation.burst).camera_rgb / simulation.camera_rgb - 1).mean((0, 1))
     assert np.abs(error[8:-8]).max() < 0.03
+
+
+def test_polishing_takes_faint_grain_and_leaves_detail():
+    grain, variance = np.random.default_rng(0).normal(size=(3, 40, 54)).astype(np.float32), np.ones((20, 27), "f")
+    assert polished(0.03 * grain, variance).std() < 0.5 * 0.03
+    assert np.abs(polished(3 * grain, variance) - 3 * grain).max() < 0.3
+    assert np.allclose(polished(1 + 0.03 * grain, 0 * variance), 1 + 0.03 * grain, atol=1e-6)
 
 
 def test_a_float_network_still_exports_and_runs(simulation, tmp_path):

@@ -6,6 +6,7 @@ from burstfuse.arrays import Floats
 from burstfuse.merge.tile import MergedTile
 from burstfuse.restore.features import encode
 from burstfuse.restore.network import Network
+from burstfuse.restore.polish import polished
 from burstfuse.restore.roots import from_roots
 
 CELL_MULTIPLE = 8
@@ -20,4 +21,5 @@ def restore(tile: MergedTile, gains: Floats, network: Network, grain: float = 0.
     if rows % CELL_MULTIPLE or columns % CELL_MULTIPLE:
         channels = np.pad(channels, ((0, 0), (0, -rows % CELL_MULTIPLE), (0, -columns % CELL_MULTIPLE)))
     correction = np.ascontiguousarray(network.run(channels)[:, :rows, :columns])
-    return from_roots(features.corrected(correction), features.roots, _MEAN_PX, grain)
+    estimate = polished(features.corrected(correction), features.roots.variance)
+    return from_roots(estimate, features.roots, _MEAN_PX, grain)
