@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import event, types
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
@@ -80,4 +80,5 @@ def load_cached() -> None:
     """Load now the kernels that every thread would otherwise wait for at their first call."""
     for compiled in list(_cached):
         for signature in compiled._cache.signatures():
-            compiled.compile(signature)
+            if not any(isinstance(kind, types.Literal) for kind in signature):  # Those are parts of other kernels.
+                compiled.compile(signature)

@@ -32,6 +32,14 @@ def start(work: Callable[..., Result], *arguments: Any) -> Future[Result]:
     return _pool(os.getpid(), core_count()).submit(context.run, work, *arguments)
 
 
+def start_beside(work: Callable[[], None]) -> None:
+    """Begin a short job that should not keep a whole core from the pool, unless the user has bounded the threads."""
+    if os.environ.get(THREADS_VARIABLE):
+        start(work)
+    else:
+        ThreadPoolExecutor(1).submit(work)
+
+
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item], stage: str | None = None) -> list[Result]:
     """Return ``[work(item) for item in items]``, computed on all cores and reported as `stage`."""
     return list(parallel_stream(work, items, stage))

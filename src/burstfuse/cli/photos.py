@@ -10,7 +10,7 @@ import typer
 from burstfuse.cli import options
 from burstfuse.cli.console import muted_decoders, show, show_table, tell
 from burstfuse.cli.options import numbers
-from burstfuse.parallel import start
+from burstfuse.parallel import start_beside
 from burstfuse.settings import Finish
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ def _read(
     from burstfuse.read import read_burst
 
     # Loading the compiler takes as long as decoding, and decoding leaves the interpreter free.
-    start(_load_kernels)
+    start_beside(_load_kernels)
     with muted_decoders():
         return read_burst(
             inputs,
