@@ -28,11 +28,11 @@ def restore(tile: MergedTile, gains: Floats, grain: float = 0.0) -> Floats:
     roots = to_roots(tile, gains)
     variances = [roots.variance, coarser := cv2.pyrDown(roots.variance), cv2.pyrDown(coarser)]
     planes = demosaic(roots)
-    _mix(*planes, _TO_OPPONENT, planes)
+    _mix(planes[0], planes[1], planes[2], _TO_OPPONENT, planes)
     boost = pad_cells(1 + 0.5 * np.clip(tile.blur_px2, 0, 1.2))
     brightness = shrink(planes[0], variances, _BRIGHTNESS_BANDS, _LEAST_BRIGHTNESS_GAIN, boost)
-    colours = (shrink(plane, variances, _COLOUR_BANDS, _LEAST_COLOUR_GAIN) for plane in planes[1:])
-    _mix(brightness, *colours, _FROM_OPPONENT, planes)
+    magenta, orange = (shrink(plane, variances, _COLOUR_BANDS, _LEAST_COLOUR_GAIN) for plane in planes[1:])
+    _mix(brightness, magenta, orange, _FROM_OPPONENT, planes)
     # Beside its clipped areas the reference has no weight, although its darker samples are the best there are.
     faded = (tile.reference.cells[3] > FADE_FROM) & (tile.clipped < 0.5)
     if tile.is_mosaic and faded.any():

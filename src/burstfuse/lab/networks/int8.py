@@ -77,7 +77,7 @@ class Int8Restorer(Restorer):
         for kind, sources, step in OPERATIONS:
             first, last = results[sources[0]], results[sources[-1]]
             result = first + last if kind == "add" else first * last if kind == "mul" else self._convolve(kind, first)
-            results.append(_Counted.apply(result, step))
+            results.append(_Counted.apply(result, step))  # type: ignore[no-untyped-call]
         return results[-2] + results[-1]
 
     def weight_steps(self, name: str) -> Tensor:
