@@ -18,7 +18,7 @@ from burstfuse.restore.network import Reads
 SHAPE = (768, 1536)
 LIMITS = {"2025": (30e6, 4e12), "2026": (5e6, 100e9)}
 # Arithmetic operations per pixel, rounded up from a reading of the kernels' inner loops.
-_ALIGN_PER_FRAME, _MERGE_PER_FRAME, _FEATURES_AND_LOOK = 100, 200, 600
+_ALIGN_PER_FRAME, _MERGE_PER_FRAME, _FEATURES_AND_LOOK = 100, 200, 700
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
