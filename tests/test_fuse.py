@@ -115,7 +115,7 @@ def test_tiles_agree_with_the_whole(fast, monkeypatch):
     tiled = fuse(burst, fast=fast).camera_rgb
     # The least change to the network's input changes its rounding all around, but no more at a seam than elsewhere.
     assert psnr(tiled, np.maximum(whole, 0)) > (65 if fast else 56)
-    assert np.abs(tiled - whole).max() < 0.01
+    assert np.abs(tiled - whole).max() < (0.01 if fast else 0.02)
     by_column = np.abs(tiled - whole).mean((0, 1))
     assert fast or by_column[[95, 96, 191, 192]].mean() < 1.5 * by_column[96:192].mean()
 

@@ -51,16 +51,17 @@ def parallel_stream(work: Callable[[Item], Result], items: Iterable[Item], stage
         yield from map(work, items)
         return
     items = list(items)
-    if (count := len(items)) == 1 < core_count():  # Done here, it has the pool for its own parts.
-        yield work(items[0])
-        return
-    waiting = deque(start(work, item) for item in items)
+    is_alone = (count := len(items)) == 1 < core_count()  # Done here, it has the pool for its own parts.
+    waiting = deque(() if is_alone else (start(work, item) for item in items))
     try:
         for done in range(count):
             if stage:
                 listener().advance(stage, done, count)
-            wait([waiting[0]])  # It stays in the queue until it is done, in case of an interrupt.
-            yield waiting.popleft().result()
+            if is_alone:
+                yield work(items[0])
+            else:
+                wait([waiting[0]])  # It stays in the queue until it is done, in case of an interrupt.
+                yield waiting.popleft().result()
         if stage and count:
             listener().advance(stage, count, count)
     finally:
