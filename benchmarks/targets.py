@@ -12,7 +12,7 @@ from timing import burstfuse, call, commands, in_turn, row, table
 
 
 def hdrmerge(paths):
-    return ["hdrmerge", "-o", "peer.dng", *paths]
+    return ["hdrmerge", "--single", "-o", "peer.dng", *paths]  # Without --single, it skips a lone frame.
 
 
 def _verdict(work, ours, against, most, unit="s"):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 BURSTFUSE = Path(sys.executable).with_name("burstfuse")
+ENVIRONMENT = os.environ | {"QT_QPA_PLATFORM": "offscreen"}  # HDRMerge would look for a display.
 
 
 class Cost(NamedTuple):
@@ -21,12 +22,11 @@ def commands(*lines, **variables):
     """Return a job that runs whole processes, one after the other, in a new empty folder."""
 
     def job():
-        environment = os.environ | {"QT_QPA_PLATFORM": "offscreen", **variables}
         with tempfile.TemporaryDirectory() as folder:
             started, peaks = time.perf_counter(), []
             for line in lines:
                 words = ["time", "-f", "\n%M", *map(str, line)]
-                done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
+                done = subprocess.run(words, cwd=folder, env=ENVIRONMENT | variables, capture_output=True, text=True)
                 if done.returncode:
                     sys.exit(done.stderr)
                 peaks.append(int(done.stderr.split()[-1]) * 1024 / 1e6)
