@@ -14,6 +14,15 @@ def block_means(image: Array, side: int) -> Array:
     return cv2.resize(image[: rows * side, : columns * side], (columns, rows), interpolation=cv2.INTER_AREA)
 
 
+@helper
+def mirrored(index: int, length: int) -> int:
+    """Return the place that an index shows, on an axis that is mirrored about its first and last pixels."""
+    if 0 <= index < length:  # Spares inner loops the division.
+        return index
+    index = abs(index) % (2 * length - 2)
+    return index if index < length else 2 * length - 2 - index
+
+
 @kernel
 def box_mean(plane: Floats, side: int) -> Floats:
     """Return the mean over a square, mirrored at the edges, of a plane at least 16 a side.
@@ -21,12 +30,12 @@ def box_mean(plane: Floats, side: int) -> Floats:
     This is three times as fast as OpenCV's filters, and other kernels can call it.
     """
     (height, width), reach, out = plane.shape, side // 2, np.empty_like(plane)
-    line, starts, last = np.empty(width + 2 * reach, np.float32), runs(0, width), height - 1
+    line, starts = np.empty(width + 2 * reach, np.float32), runs(0, width)
     for y in range(height):
         for x in starts:
             sums = load(plane, (y, x))
             for step in range(1, reach + 1):
-                sums += load(plane, (abs(y - step), x)) + load(plane, (last - abs(last - y - step), x))
+                sums += load(plane, (mirrored(y - step, height), x)) + load(plane, (mirrored(y + step, height), x))
             store(line, (reach + x,), sums)
         for step in range(1, reach + 1):
             line[reach - step], line[reach + width - 1 + step] = line[reach + step], line[reach + width - 1 - step]
@@ -41,7 +50,7 @@ def box_mean(plane: Floats, side: int) -> Floats:
 @helper
 def around(plane: Floats, y: int, x: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Return the neighbours above, below, before and after a run, mirrored at the plane's edges."""
-    last, width, here = len(plane) - 1, plane.shape[1], load(plane, (y, x))
+    (height, width), here = plane.shape, load(plane, (y, x))
     before = load(plane, (y, x - 1)) if x else from_before(here)
     after = load(plane, (y, x + 1)) if x + LANES < width else from_after(here)
-    return load(plane, (abs(y - 1), x)), load(plane, (last - abs(last - y - 1), x)), before, after
+    return load(plane, (mirrored(y - 1, height), x)), load(plane, (mirrored(y + 1, height), x)), before, after

@@ -8,6 +8,7 @@ import numpy as np
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Frame
 from burstfuse.calibrate.sensor import Sensor
+from burstfuse.filters import mirrored
 from burstfuse.jit import kernel
 
 PATCH = 8
@@ -97,12 +98,12 @@ def halve(image: Array, ceiling: float = _NO_CEILING) -> Floats:
 @kernel
 def _halve(image: Array, ceiling: np.float32, line: Floats, half: Floats) -> None:
     height, width = image.shape
-    last, three = height - 1, np.float32(3)
+    three = np.float32(3)
     inner = line[1:]
     for y in range(half.shape[0]):
         # Mirrored about the edge pixel, which keeps the pattern's phase.
-        a, b = image[abs(2 * y - 1)], image[2 * y]
-        c, d = image[last - abs(last - 2 * y - 1)], image[last - abs(last - 2 * y - 2)]
+        a, b = image[mirrored(2 * y - 1, height)], image[2 * y]
+        c, d = image[mirrored(2 * y + 1, height)], image[mirrored(2 * y + 2, height)]
         for x in range(width):
             outer = min(np.float32(a[x]), ceiling) + min(np.float32(d[x]), ceiling)
             inner[x] = outer + three * (min(np.float32(b[x]), ceiling) + min(np.float32(c[x]), ceiling))

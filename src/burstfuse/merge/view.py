@@ -11,7 +11,7 @@ import numpy as np
 
 from burstfuse.align.motion import NODE_PX
 from burstfuse.arrays import Array, Floats
-from burstfuse.filters import box_mean
+from burstfuse.filters import box_mean, mirrored
 from burstfuse.jit import helper, kernel, loop
 from burstfuse.lanes import (
     DONE,
@@ -152,12 +152,6 @@ def _follow_flow(flow: Floats, top: int, left: int, axis: int, positions: Floats
     return start, (math.ceil(highest(most)) + _MARGIN_PX + 2 - start) // 2 * 2
 
 
-@helper
-def _mirror(index: int, length: int) -> int:
-    index = abs(index) % (2 * length - 2)
-    return index if index < length else 2 * length - 2 - index
-
-
 @loop
 def _cut_window(
     samples: Array, cfa: Array, black: Floats, gain: np.float32, top: int, left: int, radiance: Floats, colours: Array
@@ -166,7 +160,7 @@ def _cut_window(
     period, columns = cfa.shape[1], np.empty(width, np.int64)
     row_colours, row_black = np.empty((period, width), np.uint8), np.empty((period, width), np.float32)
     for x in range(width):
-        columns[x] = _mirror(left + x, samples.shape[2])
+        columns[x] = mirrored(left + x, samples.shape[2])
     # The columns from `start` to `stop` need no mirroring.
     start, stop = max(-left, 0), min(samples.shape[2] - left, width)
     if stop - start < LANES:
@@ -178,7 +172,7 @@ def _cut_window(
             for phase in range(period):
                 row_colours[phase, x], row_black[phase, x] = cfa[layer, phase, site], black[layer, phase, site]
         for y in range(height):
-            row = _mirror(top + y, samples.shape[1])
+            row = mirrored(top + y, samples.shape[1])
             phase = row % period
             for x in starts:
                 counts = load(samples, (layer, row, left + x)) - load(row_black, (phase, x))

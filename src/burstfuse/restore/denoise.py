@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from burstfuse.arrays import Floats
+from burstfuse.filters import mirrored
 from burstfuse.jit import kernel
 from burstfuse.lanes import LANES, doubled, load, runs, store
 
@@ -49,9 +50,9 @@ def _add_band(
     """Add to `rest` the band `plane - smooth`, scaled by what its energy over 5 x 5 pixels has beyond noise."""
     height, width = plane.shape
     squares, line = np.empty((_ROWS, width), np.float32), np.empty(width + 4, np.float32)
-    starts, last = runs(0, width), height - 1
+    starts = runs(0, width)
     for y in range(-4, height):
-        ahead = last - abs(last - abs(y + 2))
+        ahead = mirrored(y + 2, height)
         for x in starts:
             band = load(plane, (ahead, x)) - load(smooth, (ahead, x))
             store(squares, ((y + 2) % _ROWS, x), band * band)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from burstfuse.arrays import Floats
-from burstfuse.filters import around
+from burstfuse.filters import around, mirrored
 from burstfuse.jit import helper, kernel
 from burstfuse.lanes import Lanes, doubled, load, runs, store
 
@@ -31,8 +31,7 @@ def polished(estimate: Floats, variance: Floats) -> Floats:
 @helper
 def _detail(plane: Floats, y: int, x: int) -> Lanes:
     """Return a run less its 3 x 3 binomial mean."""
-    last = len(plane) - 1
-    above, below = _along(plane, abs(y - 1), x), _along(plane, last - abs(last - y - 1), x)
+    above, below = _along(plane, mirrored(y - 1, len(plane)), x), _along(plane, mirrored(y + 1, len(plane)), x)
     return load(plane, (y, x)) - (above + 2 * _along(plane, y, x) + below) * (1 / 16)
 
 

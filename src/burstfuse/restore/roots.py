@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from burstfuse.arrays import Floats
-from burstfuse.filters import box_mean
+from burstfuse.filters import box_mean, mirrored
 from burstfuse.jit import helper, kernel
 from burstfuse.lanes import LANES, Lanes, counting, doubled, load, runs, sqrt, store, total, where
 from burstfuse.merge.tile import MergedTile
@@ -102,7 +102,7 @@ def _take_roots(
     _, height, width = sums.shape
     starts, last = runs(0, width), PAD_PX + width - 1
     for y in range(height + 2 * PAD_PX):
-        row = height - 1 - abs(height - 1 - abs(y - PAD_PX))
+        row = mirrored(y - PAD_PX, height)
         for x in starts:
             knee, per_weight = load(knee_root, (y, PAD_PX + x)), 1 / doubled(weight, (row // 2, x // 2))
             for colour in range(3):
