@@ -1,7 +1,9 @@
+import os
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,6 +82,14 @@ def command(*arguments, **options):
     """Run the real command."""
     line = [sys.executable, "-m", "burstfuse", *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, check=False, **options)
+
+
+@pytest.fixture(scope="session")
+def real():
+    """The folder of real camera files, which are not ours to distribute."""
+    if not (folder := os.environ.get("BURSTFUSE_REAL_FILES")):
+        pytest.skip("BURSTFUSE_REAL_FILES names no folder of real camera files")
+    return Path(folder)
 
 
 @pytest.fixture

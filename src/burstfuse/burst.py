@@ -76,6 +76,8 @@ class Frame:
         cfa: (layers, period, period) colour indices; see `burstfuse.cfa`.
         black_dn: The black level of each site of `cfa`.
         white_dn: The stated white level. A signal is 0 at black and 1 here, wherever the sensor really clips.
+        stated_clip: The signal at which the file says that red, green and blue saturate.
+        listed_defects: (K, 2), the sites (y, x) that the file itself lists as bad.
         stated_exposure: Time x ISO / f-number squared, or any value proportional to it; only a prior.
     """
 
@@ -84,6 +86,8 @@ class Frame:
     cfa: Array
     black_dn: Floats
     white_dn: float
+    stated_clip: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    listed_defects: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
     camera: Camera = field(default_factory=Camera)
     path: Path | None = None
     stated_exposure: float | None = None
