@@ -1,7 +1,9 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
+from resource import RLIMIT_FSIZE, setrlimit
 
 import cv2
 import numpy as np
@@ -59,20 +61,58 @@ def test_every_finite_half_is_stored_exactly():
     assert np.array_equal(high << 8 | low, halves.view(np.uint16))
 
 
-def test_a_cached_kernel_goes_stale_with_the_file_of_its_helper(tmp_path):
-    part = "from burstfuse.jit import helper\n@helper\ndef part(): return {}\n"
-    (tmp_path / "whole.py").write_text(
-        "from burstfuse.jit import kernel\nfrom part import part\n@kernel\ndef whole(): return part()\n"
-        "print(whole(), len(whole.stats.cache_hits))"
-    )
+@pytest.fixture
+def run_kernel(tmp_path):
+    """Run a kernel whose helper takes a constant through two imports. Return its value, and if it was cached."""
+    (tmp_path / "package").mkdir()
+    sources = {
+        "package/__init__": "",
+        "package/deep": "VALUE = 1",
+        "package/unrelated": "",
+        "middle": "from package import (\n    deep,\n)\nVALUE = deep.VALUE",
+        "part": "from burstfuse.jit import helper\nfrom middle import VALUE\n@helper\ndef part(): return VALUE",
+        "whole": "from burstfuse.jit import kernel\nfrom part import part\n@kernel\ndef whole(): return part()\n"
+        "print(whole(), len(whole.stats.cache_hits))",
+    }
+    for name, text in sources.items():
+        (tmp_path / f"{name}.py").write_text(text)
 
-    def run():
-        return subprocess.check_output([sys.executable, "-B", tmp_path / "whole.py"], text=True).split()
+    def run(**options):
+        line, variables = [sys.executable, "-B", tmp_path / "whole.py"], {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return tuple(map(int, subprocess.check_output(line, env=os.environ | variables, **options).split()))
 
-    (tmp_path / "part.py").write_text(part.format(1))
-    assert [run(), run()] == [["1", "0"], ["1", "1"]]
-    (tmp_path / "part.py").write_text(part.format(2))
-    assert run() == ["2", "0"]
+    assert run() == (1, False)
+    return run
+
+
+def test_a_cached_kernel_goes_stale_with_what_it_depends_on_and_nothing_else(tmp_path, run_kernel):
+    (tmp_path / "package" / "unrelated.py").write_text("VALUE = 5")
+    (tmp_path / "whole.py").touch()
+    assert run_kernel() == (1, True)
+    (tmp_path / "package" / "deep.py").write_text("VALUE = 2")
+    assert run_kernel() == (2, False)
+    (part := tmp_path / "part.py").write_text(part.read_text() + " + 1")
+    assert run_kernel() == (3, False)
+
+
+def test_a_damaged_cache_is_compiled_again(tmp_path, run_kernel):
+    for pattern, damage in (
+        ("*.nbi", lambda _: b""),
+        ("*.nbc", lambda _: b""),
+        ("*.nbc", lambda it: it.replace(b"ELF", b"elf")),
+    ):
+        (path,) = tmp_path.rglob(pattern)
+        path.write_bytes(damage(path.read_bytes()))
+        assert run_kernel() == (1, False)
+    assert run_kernel() == (1, True)
+
+
+def test_a_full_cache_disk_neither_stops_a_run_nor_brings_back_old_code(tmp_path, run_kernel):
+    (tmp_path / "package" / "deep.py").write_text("VALUE = 2")
+    # The second limit lets the index through, but not the code that it names.
+    for size in (0, 2048):
+        assert run_kernel(preexec_fn=partial(setrlimit, RLIMIT_FSIZE, (size, size))) == (2, False)
+    assert run_kernel() == (2, False)
 
 
 def test_no_kernel_leaves_its_arrays(tmp_path):
