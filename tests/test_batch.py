@@ -6,11 +6,12 @@ import sys
 from dataclasses import replace
 from datetime import datetime, timedelta
 from html.parser import HTMLParser
+from itertools import accumulate
 
 import pytest
 from conftest import command, invoke, leaves, needs, photograph
 
-from burstfuse import InputError
+from burstfuse import InputError, OutputError
 from burstfuse.burst import Camera, Exif
 from burstfuse.card.batch import plan_jobs
 from burstfuse.simulate import Handling
@@ -104,6 +105,77 @@ def test_another_card_with_the_same_names_is_not_taken_for_done(tmp_path):
     for pause in (60, 600):
         make_card(tmp_path / "card", [(THREE, 0.01, pause, True)])
         assert "1 merged" in invoke("batch", tmp_path / "card", "-o", tmp_path / "out", "--format", "jpg")
+
+
+def grouped(folder, shots):
+    """Return the file numbers of each burst on a card of (number, exposure, time) in seconds."""
+    for number, seconds, start in shots:
+        (frame,) = photograph(leaves((64, 96)), (1,)).burst.frames
+        clock = datetime(2026, 6, 1) + timedelta(seconds=start)
+        camera = Camera(exif=Exif(photo=(text_tag(Code.DateTimeOriginal, f"{clock:%Y:%m:%d %H:%M:%S}"),)))
+        (folder / f"IMG_{number:04}.dng").write_bytes(frame_dng(replace(frame, exposure_s=seconds, camera=camera)))
+    return [[int(path.stem[4:]) for path in job.frames] for job in plan_jobs(folder, folder / "out", "dng")]
+
+
+@pytest.mark.parametrize(
+    ("exposures", "times", "sizes"),
+    [
+        ((8, 2, 30), (0, 16, 21), [3]),
+        ((8, 2, 30), (8, 18, 51), [3]),
+        ((30, 30, 30), (0, 61, 122), [3]),
+        ((30, 30, 30), (0, 45, 145), [1, 1, 1]),
+    ],
+)
+def test_a_dark_frame_is_no_pause_but_a_wait_is(tmp_path, exposures, times, sizes):
+    assert list(map(len, grouped(tmp_path, zip(range(3), exposures, times, strict=True)))) == sizes
+
+
+@pytest.mark.parametrize(
+    "brackets",
+    [
+        [(1000, 4000, 250, 4000, 60)],
+        [(1000, 4000, 250, 4000, 60)] * 2,
+        [(4000, 4000, 1000, 4000, 250)],
+        [(8000, 8000, 2000, 500, 125), (8000, 8000, 2000)],
+        [(1 / 8, 1 / 2, 1 / 30, 2, 1 / 30)],
+        [(100, 400, 25), (400, 100, 25)],
+    ],
+)
+def test_a_bracket_that_meets_the_shutters_limit(tmp_path, brackets):
+    exposures = [1 / speed for bracket in brackets for speed in bracket]
+    shots = zip(range(99), exposures, accumulate(exposures, initial=0), strict=False)
+    assert list(map(len, grouped(tmp_path, shots))) == list(map(len, brackets))
+
+
+def test_file_numbers_that_start_again_within_one_second(tmp_path):
+    numbers = [9998, 9999, 1, 2, 3, 4]
+    shots = [(number, THREE[index % 3] / 100, 0) for index, number in enumerate(numbers)]
+    assert grouped(tmp_path, shots) == [numbers[:3], numbers[3:]]
+    assert [job.frames[0].stem for job in plan_jobs(tmp_path, tmp_path, "dng", frames=3)] == ["IMG_9998", "IMG_0002"]
+
+
+def test_a_repeated_report_covers_every_result_in_the_folder(tmp_path):
+    card, out = tmp_path / "card", tmp_path / "out"
+    make_card(tmp_path / "other", [(THREE, 0.01, 900, True)])
+    for kind in ("dng", "exr", "tif", "jpg"):
+        invoke("batch", tmp_path / "other", "-o", out, "--fast", "--format", kind)
+    for count in (1, 2, 2):
+        make_card(card, SETS[:count])
+        invoke("batch", card, "-o", out, "--fast", "--report", out / "report.html")
+        page = Page((out / "report.html").read_text("utf-8"))
+        assert all(path.name in page.text for path in out.rglob("*_x3.*"))
+        tags = [tag for tag, _ in page.tags]
+        assert (tags.count("input"), tags.count("img")) == (count, 9 * count + 4)
+    (out / "mine.html").write_text("<h1>Mine</h1>")
+    with pytest.raises(OutputError, match="--force"):
+        invoke("batch", card, "-o", out, "--report", out / "mine.html")
+
+
+def test_the_longest_names_still_give_distinct_results(tmp_path):
+    for index, (path,) in enumerate(make_card(tmp_path, [((1,), 0.01, 0, True), ((1,), 0.01, 9, True)])):
+        path.rename(path.with_name("é" * 120 + f"{index}.dng"))
+    for summary in ("2 merged", "2 already done"):
+        assert summary in invoke("batch", tmp_path, "-o", tmp_path / "out", "--fast")
 
 
 def test_copies_of_a_folder_are_not_mixed(tmp_path):

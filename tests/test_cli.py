@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 from resource import RLIMIT_FSIZE, setrlimit
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 from conftest import HANDHELD, command, flat, invoke, leaves, photograph
 
-from burstfuse import InputError, OutputError, read_burst
+from burstfuse import InputError, OutputError, fuse, read_burst
 from burstfuse.simulate.files import save_frames
 
 
@@ -20,7 +21,7 @@ def test_merge_reports_what_it_wrote_and_dropped(card, tmp_path):
     done = command("merge", card, "-o", tmp_path / "out.dng")
     assert done.returncode == 0
     assert "3 of 4 frames" in done.stdout
-    assert "add 2.0 EV" in done.stdout
+    assert len(done.stdout.splitlines()) == 1
     assert "white\\x1b[2J.dng was left out: it is clipped all over" in done.stderr
 
 
@@ -62,6 +63,10 @@ def test_a_second_run_in_the_same_folder_does_not_merge_the_first_result(card):
         (["-o", "a.dng", "--exposures", "1,x"], "not a list of numbers"),
         (["-o", "a.dng", "--cfa", "RGGB"], "states its own pattern"),
         (["-o", "a.dng", "--model", "gone.onnx"], "gone.onnx is missing"),
+        (["-o", "a.dng", "--model", "mine.onnx", "--fast"], "leave out --fast or --model"),
+        (["-o", "a.jpg", "--dng", "mosaic"], "kind of DNG"),
+        (["-o", "a.exr", "--tone", "0"], "--tone has no effect"),
+        (["-o", "a" * 300 + ".dng"], "cannot be written"),
     ],
 )
 def test_bad_options(card, monkeypatch, options, message):
@@ -79,6 +84,36 @@ def test_a_full_disk_gets_one_line_and_leaves_no_partial_file(card, tmp_path, na
     assert done.returncode == 1
     assert f"{name} cannot be written" in line
     assert not list(out.iterdir())
+
+
+@pytest.mark.parametrize("ending", [signal.SIGHUP, signal.SIGTERM])
+def test_a_signal_while_writing_leaves_no_partial_file(card, tmp_path, ending):
+    script = f"""
+import signal, burstfuse.cli, burstfuse.image
+signal.signal({ending}, signal.SIG_DFL)
+burstfuse.image.write_exr = lambda *_: signal.raise_signal({ending})
+burstfuse.cli.main()
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script, "merge", card, "--fast", "-o", tmp_path / "a.exr"], check=False
+    )
+    assert (done.returncode, list(tmp_path.iterdir())) == (128 + ending, [card])
+
+
+def test_the_library_takes_the_models_name_as_the_command_does(card):
+    burst = read_burst(card)
+    assert np.array_equal(fuse(burst, model="default").camera_rgb, fuse(burst).camera_rgb)
+
+
+def test_memory_is_known_without_the_modules_that_windows_lacks():
+    code = """
+import os, sys, psutil
+sys.modules["resource"] = None
+del os.sysconf
+import burstfuse.lab.bench, burstfuse.limits
+assert 1e8 < burstfuse.limits.memory_bytes() < 1e15
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_result_does_not_depend_on_the_number_of_threads(tmp_path):

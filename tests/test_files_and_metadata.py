@@ -22,6 +22,7 @@ from conftest import (
     through_files,
     with_frames,
 )
+from dngs import opcodes
 from PIL import Image, ImageOps
 
 from burstfuse import Finish, InputError, burst_from_arrays, fuse, limits, read_burst
@@ -29,15 +30,10 @@ from burstfuse.burst import Camera, Exif
 from burstfuse.cfa import BAYER_NAMES
 from burstfuse.read.tags import read_tags
 from burstfuse.simulate.files import frame_dng
-from burstfuse.tiff import BYTE, LONG, SHORT, SRATIONAL, UNDEFINED, Code, Tag, fraction_tag, text_tag
+from burstfuse.tiff import BYTE, LONG, SHORT, SRATIONAL, Code, Tag, fraction_tag, text_tag
 from burstfuse.write.metadata import exif_block
 
 CHART = np.float32([[(0.6, 0.1, 0.1), (0.1, 0.6, 0.1)], [(0.1, 0.1, 0.6), (0.3, 0.3, 0.3)]])
-
-
-def opcodes(code, *entries):
-    listed = b"".join(struct.pack(">4I", number, 0x01030000, 0, len(data)) + data for number, data in entries)
-    return Tag(code, UNDEFINED, struct.pack(">I", len(entries)) + listed)
 
 
 @pytest.mark.parametrize("cfa", BAYER_NAMES)
@@ -155,7 +151,10 @@ def test_exif_is_found_within_fuji_and_canon_containers(tmp_path):
 @pytest.mark.parametrize(
     ("tags", "cause"),
     [
-        ([Tag(Code.Compression, SHORT, (52546,))], "JPEG XL"),
+        ([Tag(Code.Compression, SHORT, (52546,))], "damaged"),
+        ([Tag(Code.Compression, SHORT, (9,))], "GoPro's VC-5"),
+        ([Tag(Code.CFAPattern, BYTE, bytes((0, 1, 2, 1)))], "neither Bayer nor X-Trans"),
+        ([Tag(Code.CFALayout, SHORT, (2,))], "staggered"),
         ([Tag(Code.CFARepeatPatternDim, SHORT, (4, 4)), Tag(Code.CFAPattern, BYTE, bytes(16))], "Quad Bayer"),
         ([Tag(Code.CFAPattern, BYTE, bytes((3, 4, 5, 1))), Tag(50710, BYTE, bytes((1, 3, 4, 5)))], "CMYG"),
         ([Tag(Code.ImageWidth, LONG, (60_000,)), Tag(Code.ImageLength, LONG, (60_000,))], "200 megapixels"),

@@ -90,6 +90,28 @@ def test_bad_arrays(arrays, options, message):
         burst_from_arrays(arrays, **{"cfa": "RGGB", **options})
 
 
+def test_levels_may_be_arrays(tmp_path, card):
+    cv2.imwrite(str(tmp_path / "a.png"), np.full((40, 50), 100, np.uint16))
+    frame = read_burst(tmp_path / "a.png", cfa="RGGB", black=np.array([[1, 2], [3, 4]]), white=np.full(3, 999)).frames[
+        0
+    ]
+    assert (frame.black_dn.tolist(), frame.white_dn) == ([[[1, 2], [3, 4]]], 999)
+    with pytest.raises(InputError, match="states its own"):
+        read_burst(card, black=np.zeros(4))
+
+
+def test_colour_frames_may_have_their_channels_last():
+    (frame,) = burst_from_arrays([leaves()], cfa="RGB").frames
+    assert np.array_equal(frame.samples, leaves().transpose(2, 0, 1))
+
+
+def test_a_loop_of_links_and_a_name_that_is_too_long(card):
+    (card / "loop.dng").symlink_to("loop.dng")
+    for inputs in (card, card / "loop.dng", card / ("x" * 300)):
+        with pytest.raises(InputError, match=r"loop\.dng is|cannot be opened"):
+            read_burst(inputs)
+
+
 def test_another_camera_or_size_is_named(card, tmp_path):
     frame = photograph(leaves((96, 128)), (1,)).burst.frames[0]
     others = {"Other One": replace(frame, camera=Camera(make="Other", model="One"))}

@@ -9,6 +9,7 @@ import pytest
 import rawpy
 import tifffile
 from conftest import CLEAN, flat, leaves, needs, photograph, stored_radiance, with_frames
+from dngs import stored_tags
 from PIL import Image
 
 from burstfuse import Finish, InputError, OutputError, fuse, read_burst
@@ -16,6 +17,7 @@ from burstfuse.burst import Camera
 from burstfuse.cfa import parse_cfa, tile_pattern
 from burstfuse.simulate.files import save_frames
 from burstfuse.simulate.presets import random_colour
+from burstfuse.tiff import Code
 from burstfuse.write.target import atomically
 
 COLOUR = random_colour(np.random.default_rng(0))
@@ -60,6 +62,7 @@ def test_dng_holds_radiance_with_its_headroom_and_a_preview(portrait, tmp_path, 
     portrait.save(tmp_path / "a.dng", Finish(dng=kind))
     stored, expected = stored_radiance(tmp_path / "a.dng"), portrait.camera_rgb
     if kind == "mosaic":
+        stored *= 2 ** stored_tags(tmp_path / "a.dng")[Code.BaselineExposureOffset]
         expected = np.take_along_axis(expected, tile_pattern(parse_cfa("RGGB"), 160, 224), 0)[0]
     else:
         expected = expected[:, 8:148, 12:212].transpose(1, 2, 0)

@@ -10,7 +10,8 @@ from burstfuse.arrays import Array, Floats
 from burstfuse.cfa import cfa_name
 from burstfuse.colour import CameraColour
 from burstfuse.errors import InputError
-from burstfuse.tiff import Tag
+from burstfuse.tiff import Directory, Tag
+from burstfuse.tiles import Box
 
 MAX_FRAMES = 64
 MAX_PIXELS = 200_000_000
@@ -23,6 +24,10 @@ class Exif(NamedTuple):
     main: tuple[Tag, ...] = ()
     photo: tuple[Tag, ...] = ()
     gps: tuple[Tag, ...] = ()
+
+    @property
+    def photo_directory(self) -> Directory:
+        return Directory(self.photo)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -44,9 +49,14 @@ class Camera:
 
     Attributes:
         crop: The default crop as (top, left, height, width), or None for the whole frame.
+        user_crop: The (top, left, bottom, right) that is shown, as shares of the default crop.
+        scale: The factors (y, x) that make the pixels square.
         orientation: The EXIF orientation, 1 to 8.
         dng_tags: Colour tags of a DNG input, to be copied into a DNG output.
-        baseline_ev: The input's BaselineExposure.
+        gain_table: Its ProfileGainTableMap, likewise; see `burstfuse.gain_table`.
+        baseline_ev: The input's BaselineExposure, with its offset.
+        lift_ev: The stops that an earlier merge asks editors to add to its reference's brightness.
+        shadow_scale: The input's ShadowScale.
         monochrome: The sensor has no colour filters. Its frames are labelled as Bayer all the same.
     """
 
@@ -54,9 +64,14 @@ class Camera:
     model: str = ""
     colour: CameraColour = field(default_factory=CameraColour)
     crop: tuple[int, int, int, int] | None = None
+    user_crop: tuple[float, float, float, float] | None = None
+    scale: tuple[float, float] = (1.0, 1.0)
     orientation: int = 1
     dng_tags: tuple[Tag, ...] = ()
+    gain_table: Tag | None = None
     baseline_ev: float = 0.0
+    lift_ev: float = 0.0
+    shadow_scale: float = 1.0
     monochrome: bool = False
     exif: Exif = field(default_factory=Exif)
     lens: Lens = field(default_factory=Lens)
@@ -65,6 +80,13 @@ class Camera:
     def name(self) -> str:
         brand = self.make.split(" ")[0]
         return self.model if self.model.startswith(brand) else f"{self.make} {self.model}".strip()
+
+    def shown(self, shape: tuple[int, ...]) -> Box:
+        """Return the part of a frame that a picture shows."""
+        top, left, height, width = self.crop or (0, 0, *shape)
+        edges = np.rint(np.multiply(self.user_crop or (0, 0, 1, 1), (height, width) * 2)).astype(int).tolist()
+        down, across = min(edges[0], height - 1), min(edges[1], width - 1)
+        return Box(top + down, left + across, max(edges[2] - down, 1), max(edges[3] - across, 1))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

@@ -1,6 +1,6 @@
-"""Whether a burst fits in memory, judged from a header before anything is decoded."""
+"""Memory: how much there is, how much was used, and whether a burst will fit, judged before it is decoded."""
 
-import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,13 +11,24 @@ _RESULT_BYTES, _FIXED_BYTES = 24, 600e6
 
 
 def memory_bytes() -> float:
-    """Return the machine's memory or its container's share, or infinity where the system does not tell."""
-    limits = [float("inf")]
-    with suppress(AttributeError, ValueError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    """Return the machine's memory, or its container's share."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
     with suppress(OSError, ValueError):
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(limits)
+
+
+def peak_memory_bytes() -> int:
+    """Return the most that this process has held so far."""
+    if sys.platform == "win32":  # Only there does psutil know the peak, and only there is `resource` missing.
+        import psutil
+
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def check_memory(name: str, count: int, pixels: int, bytes_per_pixel: int) -> None:

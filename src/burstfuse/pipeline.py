@@ -1,7 +1,6 @@
 """The stages in order: calibrate and align the burst, then merge and restore it tile by tile."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -12,12 +11,13 @@ from burstfuse.errors import InputError
 from burstfuse.image import FusedImage
 from burstfuse.merge.tile import merge_tile
 from burstfuse.merge.usage import Usage
+from burstfuse.models import load_model
 from burstfuse.parallel import parallel_map
 from burstfuse.read.paths import PathLike
 from burstfuse.render.highlights import repair_highlights
 from burstfuse.render.lens import gains_within, undistort
 from burstfuse.restore import classic, learned
-from burstfuse.restore.network import Network, load_onnx, shipped_network
+from burstfuse.restore.network import Network
 from burstfuse.restore.roots import balancing_gains
 from burstfuse.settings import check_strengths
 from burstfuse.tiles import Box, split
@@ -42,7 +42,7 @@ def fuse(
         reference: The frame whose moment and framing the result shows, counted from 0. By default a sharp,
             little-clipped one.
         fast: Restore without a network.
-        model: An ONNX file from ``burstfuse export``, or what `load_model` returns, in place of the shipped network.
+        model: What `load_model` takes or returns, in place of the shipped network.
         denoise: From 0, which keeps all the grain that merging leaves, to 2.
         deghost: From 0, which blends whatever moves, to 2.
         align: False takes the frames as they lie.
@@ -81,9 +81,7 @@ def fuse(
 
 
 def _network(model: PathLike | Network | None) -> Network:
-    if model is None:
-        return shipped_network()
-    network = model if isinstance(model, Network) else load_onnx(Path(model), str(model))
+    network = model if isinstance(model, Network) else load_model("default" if model is None else model)
     if network.reads != "merge":
         raise InputError(f"{network.name} reads only the challenge's nine mosaics; use it with burstfuse predict.")
     return network

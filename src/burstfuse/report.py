@@ -53,6 +53,12 @@ def message_section(title: str, lines: Iterable[str]) -> str:
     return f"<section><h2>{escape(title)}</h2>{_paragraphs(lines, 'note')}</section>"
 
 
+def picture_section(title: str, picture: Array | None, line: str) -> str:
+    """Return the part of the page about a result of which only the file is left."""
+    shown = "" if picture is None else f"<figure>{_img(_fitted(picture), 'The merge')}</figure>"
+    return f"<section><h2>{escape(title)}</h2>{_paragraphs([line])}{shown}</section>"
+
+
 def write_report(path: Path, sections: Iterable[str], *, force: bool) -> None:
     page = Template(_TEMPLATE.read_text("utf-8")).substitute(sections="\n".join(sections))
     write_bytes(path, page.encode(errors="backslashreplace"), force=force)
@@ -93,9 +99,7 @@ def _telling_crops(before: Array, after: Array) -> list[tuple[str, Box]]:
 
 
 def _rejection_map(image: FusedImage, after: Array) -> Array:
-    rejected = image.usage.rejected
-    if crop := image.camera.crop:
-        rejected = rejected[Box(*crop).grid_slices]
+    rejected = image.usage.rejected[image.camera.shown(image.camera_rgb.shape[1:]).grid_slices]
     grey = _fitted(after, _WIDTH_PX // 2).mean(2, keepdims=True)
     share = cv2.resize(np.ascontiguousarray(upright(rejected, image.camera.orientation)), grey.shape[1::-1])
     return (grey + share.clip(0, 1)[..., None] * ((255, 30, 30) - grey)).astype(np.uint8)

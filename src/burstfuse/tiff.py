@@ -14,7 +14,9 @@ BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, SRATIONAL = 1, 2, 3, 4, 5, 7, 10
 _ITEMS = dict(enumerate(("u1", "u1", "u2", "u4", "u4", "i1", "u1", "i2", "i4", "i4", "f4", "f8", "u4"), 1))
 # TIFF's own number, and those of Panasonic and Olympus.
 _MAGICS = (42, 0x55, 0x4F52, 0x5352)
-_MOST_TAGS, _MOST_BYTES = 512, 2**22
+_MOST_TAGS, _MOST_BYTES, _MOST_TABLE_BYTES = 512, 2**22, 2**26
+BYTE_ORDERS = {b"II": "<", b"MM": ">"}
+FLOAT_SAMPLES = 3
 
 
 class Code(IntEnum):
@@ -32,6 +34,21 @@ class Code(IntEnum):
     WhiteLevel, DefaultCropOrigin, DefaultCropSize, ColorMatrix1, ColorMatrix2 = 50717, 50719, 50720, 50721, 50722
     AsShotNeutral, AsShotWhiteXY, BaselineExposure, CalibrationIlluminant1 = 50728, 50729, 50730, 50778
     ActiveArea, OpcodeList1, OpcodeList2, OpcodeList3 = 50829, 51008, 51009, 51022
+    XMP, Copyright, MakerNote, BodySerialNumber, LensSpecification, LensMake = 700, 33432, 37500, 42033, 42034, 42035
+    ICCProfile, CFAPlaneColor, CFALayout, LinearizationTable, DefaultScale = 34675, 50710, 50711, 50712, 50718
+    CameraCalibration1, CameraCalibration2, AnalogBalance, LensInfo, ShadowScale = 50723, 50724, 50727, 50736, 50739
+    CalibrationIlluminant2, CameraCalibrationSignature, ProfileCalibrationSignature = 50779, 50931, 50932
+    RowInterleaveFactor, BaselineExposureOffset, DefaultBlackRender, DefaultUserCrop = 50975, 51109, 51110, 51125
+    XResolution, YResolution, ResolutionUnit = 282, 283, 296
+    ProfileGainTableMap, ProfileGainTableMap2, ColumnInterleaveFactor = 52525, 52544, 52547
+
+
+class Compression(IntEnum):
+    NONE, JPEG, DEFLATE, VC5, LOSSY_JPEG, JPEG_XL = 1, 7, 8, 9, 34892, 52546
+
+    @staticmethod
+    def of(directory: "Directory") -> int:
+        return int(directory.number(Code.Compression))
 
 
 class Tag(NamedTuple):
@@ -51,6 +68,19 @@ class Tag(NamedTuple):
 
 
 class Directory(dict[int, Tag]):
+    """Tags by their codes.
+
+    Attributes:
+        order: The byte order of the file that it was read from, as `struct` writes it.
+        offset, next_offset: Where it and the next in its chain lie, counted from the start of the TIFF data.
+        places: Where in the file each tag's values lie.
+    """
+
+    def __init__(self, tags: Iterable[Tag] = ()) -> None:
+        super().__init__((tag.code, tag) for tag in tags)
+        self.order, self.offset, self.next_offset = "<", 0, 0
+        self.places: dict[int, int] = {}
+
     def numbers(self, code: int) -> Array:
         return self[code].numbers if code in self else np.empty(0)
 
@@ -76,15 +106,25 @@ def fraction_tag(code: int, values: Array | float, kind: int = RATIONAL, denomin
     return Tag(code, kind, tuple(part for numerator in numerators for part in (numerator, denominator)))
 
 
-def read_directory(data: mmap, start: int = 0, offset: int | None = None) -> Directory:
-    """Return a directory, by default the first, of the TIFF data at `start`. Whatever is damaged is left out."""
-    directory, order = Directory(), {b"II": "<", b"MM": ">"}.get(data[start : start + 2])
-    if order is None or start + 8 > len(data):
+def read_directory(data: mmap, start: int = 0, offset: int | None = None, order: str | None = None) -> Directory:
+    """Return a directory, by default the first, of the TIFF data at `start`. Whatever is damaged is left out.
+
+    Args:
+        order: For data without a TIFF header, such as maker notes.
+    """
+    directory = Directory()
+    if order is None:
+        order = BYTE_ORDERS.get(data[start : start + 2])
+        if order is None or start + 8 > len(data):
+            return directory
+        magic, first = struct.unpack_from(order + "HI", data, start + 2)
+        if magic not in _MAGICS:
+            return directory
+        offset = first if offset is None else offset
+    at = start + (offset or 0)
+    if not start + 8 <= at <= len(data) - 2:
         return directory
-    magic, first = struct.unpack_from(order + "HI", data, start + 2)
-    at = start + (first if offset is None else offset)
-    if magic not in _MAGICS or not start + 8 <= at <= len(data) - 2:
-        return directory
+    directory.order, directory.offset = order, at - start
     entries = min(struct.unpack_from(order + "H", data, at)[0], _MOST_TAGS, (len(data) - at - 2) // 12)
     for entry in range(at + 2, at + 2 + 12 * entries, 12):
         code, kind, count, pointer = struct.unpack_from(order + "HHII", data, entry)
@@ -92,10 +132,13 @@ def read_directory(data: mmap, start: int = 0, offset: int | None = None) -> Dir
             item = np.dtype(order + _ITEMS[kind])
             size = count * item.itemsize * (2 if kind in (RATIONAL, SRATIONAL) else 1)
             place = entry + 8 if size <= 4 else start + pointer
-            if 0 < size <= min(len(data) - place, _MOST_BYTES):
+            is_table = code in (Code.ProfileGainTableMap, Code.ProfileGainTableMap2) and code not in directory
+            if 0 < size <= min(len(data) - place, _MOST_TABLE_BYTES if is_table and kind == UNDEFINED else _MOST_BYTES):
                 stored = data[place : place + size]
                 values = stored if item.itemsize == 1 else tuple(np.frombuffer(stored, item).tolist())
-                directory[code] = Tag(code, kind, values)
+                directory[code], directory.places[code] = Tag(code, kind, values), place
+    if (end := at + 2 + 12 * entries) + 4 <= len(data):
+        (directory.next_offset,) = struct.unpack_from(order + "I", data, end)
     return directory
 
 
@@ -106,7 +149,7 @@ class TiffWriter:
         self._file = file
         file.write(b"II*\0\0\0\0\0")
 
-    def add(self, data: bytes) -> int:
+    def add(self, data: bytes | memoryview) -> int:
         """Write `data`, and return its offset."""
         offset = self._file.tell()
         self._file.writelines([data, b"\0" * (len(data) % 2)])

@@ -1,5 +1,8 @@
 """Merge the bursts of a card, one after another."""
 
+import os
+import re
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,13 +13,24 @@ from burstfuse.card.grouping import group_shots
 from burstfuse.card.shots import find_shots
 from burstfuse.errors import BurstfuseError, InputError
 from burstfuse.progress import tracked
+from burstfuse.read.paths import natural_key
 from burstfuse.write.target import make_folder, remove_leftovers
+
+_LONGEST_NAME_BYTES = 251  # Most file systems allow 255, and editors add ".xmp".
+_RESULT_NAME = re.compile(r"[^.].*_x[0-9]+\.(dng|exr|tif|jpg|png)", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Job:
+    """A burst's files, the number of frames in them, and the result's place."""
+
     frames: tuple[Path, ...]
+    count: int
     output: Path
+
+    @property
+    def is_done(self) -> bool:
+        return os.path.exists(self.output)  # noqa: PTH110  (`Path` raises on a name that is too long.)
 
 
 def plan_jobs(card: Path, folder: Path, suffix: str, *, frames: int | None = None) -> list[Job]:
@@ -29,13 +43,31 @@ def plan_jobs(card: Path, folder: Path, suffix: str, *, frames: int | None = Non
     for group in group_shots(find_shots(card), frames):
         first = group[0]
         time = f"_{first.time:%Y%m%d-%H%M%S}" if first.time else ""
-        output = folder / first.path.parent.relative_to(card) / f"{first.path.stem}{time}_x{len(group)}.{suffix}"
-        jobs.append(Job(frames=tuple(shot.path for shot in group), output=output))
+        count = sum(shot.frames for shot in group)
+        output = (
+            folder / first.path.parent.relative_to(card) / _fitted_name(first.path.stem, f"{time}_x{count}.{suffix}")
+        )
+        jobs.append(Job(frames=tuple(shot.path for shot in group), count=count, output=output))
     taken: dict[Path, Job] = {}
     for job in jobs:
         if (other := taken.setdefault(job.output, job)) is not job:
             raise InputError(f"{job.frames[0]} and {other.frames[0]} would give results of one name; rename one.")
     return jobs
+
+
+def _fitted_name(stem: str, ending: str) -> str:
+    """Cut a stem that would make the name too long for a file system. A checksum keeps such names apart."""
+    if len(os.fsencode(stem + ending)) > _LONGEST_NAME_BYTES:
+        ending = f"~{zlib.crc32(os.fsencode(stem)):08x}{ending}"
+    while len(os.fsencode(stem + ending)) > _LONGEST_NAME_BYTES:
+        stem = stem[:-1]
+    return stem + ending
+
+
+def find_results(folder: Path) -> list[Path]:
+    """Return the results in and below `folder`, of whichever card and run."""
+    named = (path for path in folder.rglob("*_x*") if _RESULT_NAME.fullmatch(path.name) and path.is_file())
+    return sorted(named, key=natural_key)
 
 
 def run_jobs(

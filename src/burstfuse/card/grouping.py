@@ -17,6 +17,10 @@ Group = Sequence[Shot]
 # Most cameras keep whole seconds, so frames half a second apart can seem one and a half apart.
 _LONGEST_PAUSE_S = 2.0
 _SAME_EV = 0.12
+# A dark frame, with its subtraction, takes up to this many times as long as the exposure.
+_DARK_FRAME_SHARE = 1.1
+# No camera's range of shutter times ends between these.
+_FASTEST_LIMIT_S, _SLOWEST_LIMIT_S = 1 / 900, 4.0
 
 
 def group_shots(shots: Sequence[Shot], frames: int | None = None) -> list[Group]:
@@ -24,7 +28,7 @@ def group_shots(shots: Sequence[Shot], frames: int | None = None) -> list[Group]
     sequences: dict[tuple[object, ...], list[Shot]] = {}
     for shot in shots:
         # Counting must not slip at a file whose header is lost, so then only the kind of file tells cameras apart.
-        if frames or not shot.problem:
+        if frames or not shot.stands_alone:
             sequences.setdefault((_roll(shot), shot.path.suffix.lower() if frames else shot.camera), []).append(shot)
     if frames:
         return [run[start : start + frames] for run in sequences.values() for start in range(0, len(run), frames)]
@@ -43,7 +47,7 @@ def group_shots(shots: Sequence[Shot], frames: int | None = None) -> list[Group]
     for cuts in (new_scenes, _new_cycles, _too_many):
         runs = [part for run in runs for part in _split(run, cuts)]
     order = {shot: index for index, shot in enumerate(shots)}
-    return sorted([*runs, *([shot] for shot in shots if shot.problem)], key=lambda group: order[group[0]])
+    return sorted([*runs, *([shot] for shot in shots if shot.stands_alone)], key=lambda group: order[group[0]])
 
 
 def _roll(shot: Shot) -> Path:
@@ -61,11 +65,19 @@ def _split(run: Group, cuts: Callable[[Group], Iterable[int]]) -> list[Group]:
 def _pauses(series: Group) -> Iterable[int]:
     for index, (before, after) in enumerate(pairwise(series), 1):
         if before.time and after.time:
-            # Makers differ on whether a frame's time is its start or its end.
-            if (after.time - before.time).total_seconds() - max(before.seconds, after.seconds) > _LONGEST_PAUSE_S:
+            if not _follows_at_once((after.time - before.time).total_seconds(), before.seconds, after.seconds):
                 yield index
         elif before.time or after.time:
             yield index
+
+
+def _follows_at_once(gap_s: float, before_s: float, after_s: float) -> bool:
+    """Tell whether the gap between two frames' times is filled by an exposure, or by that and a dark frame."""
+    # Makers differ on whether a frame's time is its start or its end.
+    pauses = gap_s - before_s, gap_s - after_s
+    # Long-exposure noise reduction keeps the shutter closed for as long again.
+    dark = before_s - _LONGEST_PAUSE_S, before_s * _DARK_FRAME_SHARE + _LONGEST_PAUSE_S
+    return any(pause <= _LONGEST_PAUSE_S or dark[0] <= pause <= dark[1] for pause in pauses)
 
 
 def _new_cycles(run: Group) -> Iterable[int]:
@@ -86,9 +98,18 @@ def _new_cycles(run: Group) -> Iterable[int]:
     start = 0
     for index in range(1, len(run)):
         earlier = [abs(stop - stops[index]) < _SAME_EV for stop in stops[start:index]]
-        if any(earlier) and not earlier[-1]:
+        if not any(earlier) or earlier[-1]:
+            continue
+        # A step that the shutter cannot reach repeats its limit. The bracket may even start there, and widen on.
+        widens = index + 1 < len(run) and all(abs(stop - stops[index + 1]) >= _SAME_EV for stop in stops[start:index])
+        if not (_is_at_limit(run[index], run) and (widens or not earlier[0])):
             yield index
             start = index
+
+
+def _is_at_limit(shot: Shot, run: Group) -> bool:
+    times = [it.seconds for it in run]
+    return 0 < shot.seconds == min(times) < _FASTEST_LIMIT_S or shot.seconds == max(times) >= _SLOWEST_LIMIT_S
 
 
 def _is_cycle(first: Sequence[float], second: Sequence[float]) -> bool:

@@ -9,8 +9,10 @@ import numpy as np
 from burstfuse.align.search import structure
 from burstfuse.arrays import Array, Floats
 from burstfuse.errors import InputError
+from burstfuse.read.camera_raw import read_camera_raw
+from burstfuse.read.dng import is_beyond_libraw
 from burstfuse.read.libraw import opened
-from burstfuse.read.tags import read_tags
+from burstfuse.read.tags import FileTags, read_tags
 
 _SHAPE = (64, 96)
 _REACH = (9, 13)
@@ -19,9 +21,19 @@ _LEAST_CORRELATION = 0.4
 
 def thumbnail(path: Path) -> Floats | None:
     """Return a small grey picture, display-encoded from 0 to 1, or None if the file cannot be read."""
+    tags = read_tags(path)
+    with suppress(InputError):
+        if not is_beyond_libraw(tags.raw):
+            return _from_libraw(path, tags)
+        frame = read_camera_raw(path, tags)[0]
+        return _from_samples(frame.samples[len(frame.samples) // 2], float(frame.black_dn.mean()), frame.range_dn)
+    return None
+
+
+def _from_libraw(path: Path, tags: FileTags) -> Floats:
     import rawpy
 
-    with suppress(InputError), opened(path, read_tags(path)) as raw:
+    with opened(path, tags) as raw:
         with suppress(rawpy.LibRawNonFatalError, cv2.error):
             # The camera's own preview is some twenty times quicker than the raw data.
             if (preview := raw.extract_thumb()).format == rawpy.ThumbFormat.JPEG:
@@ -29,9 +41,12 @@ def thumbnail(path: Path) -> Floats | None:
                 grey = cv2.imdecode(np.frombuffer(preview.data, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
                 return _reduced(np.asarray(grey, np.float32) / 255)
         samples, black = raw.raw_image_visible, np.mean(raw.black_level_per_channel)
-        grey = cv2.blur(samples if samples.ndim == 2 else samples[..., samples.shape[2] // 3], (2, 2))
-        return np.sqrt(np.clip((_reduced(grey) - black) / max(raw.white_level - black, 1), 0, 1), dtype=np.float32)
-    return None
+        plane = samples if samples.ndim == 2 else samples[..., samples.shape[2] // 3]
+        return _from_samples(plane, black, max(raw.white_level - black, 1))
+
+
+def _from_samples(plane: Array, black_dn: float, range_dn: float) -> Floats:
+    return np.sqrt(np.clip((_reduced(cv2.blur(plane, (2, 2))) - black_dn) / range_dn, 0, 1), dtype=np.float32)
 
 
 def _reduced(grey: Array) -> Floats:

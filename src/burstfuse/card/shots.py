@@ -1,6 +1,7 @@
 """The RAW files of a card, with what their headers say."""
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -15,6 +16,8 @@ from burstfuse.read.tags import FileTags, read_tags
 from burstfuse.tiff import Code
 
 MAX_FILES = 100_000
+# Cameras count to 9999, and start again. Numbers within this reach of both ends show that one has.
+_NUMBERED, _NUMBERS, _WRAP_REACH = re.compile(r"(.*[^0-9]|)([0-9]{4})"), 10_000, 100
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,6 +26,7 @@ class Shot:
 
     Attributes:
         camera: Whatever must be equal within a burst.
+        frames: How many raw frames the file holds.
         problem: Why the file cannot be used.
     """
 
@@ -32,12 +36,17 @@ class Shot:
     seconds: float = 0.0
     exposure: float | None = None
     bias_ev: float | None = None
+    frames: int = 1
     problem: str | None = None
+
+    @property
+    def stands_alone(self) -> bool:
+        return bool(self.problem) or self.frames > 1
 
 
 def find_shots(card: Path) -> list[Shot]:
     """Return the RAW files in and below `card`, without hidden ones and earlier merges."""
-    if not card.is_dir():
+    if not os.path.isdir(card):  # noqa: PTH112  (`Path` raises on a name that is too long.)
         raise InputError(f"{card} is not a folder; name the card, or a folder on it.")
 
     def unreadable(error: OSError) -> None:
@@ -52,10 +61,27 @@ def find_shots(card: Path) -> list[Shot]:
         paths += [path for path in raws if path.suffix.lower() != ".dng" or path.stem not in originals]
         if len(paths) > MAX_FILES:
             raise InputError(f"{card} holds more than {MAX_FILES:,} RAW files; name one of its folders.")
-    shots = [shot for shot in parallel_map(_read_shot, sorted(paths, key=natural_key), "Reading headers") if shot]
+    shots = [shot for shot in parallel_map(_read_shot, _in_order_taken(paths), "Reading headers") if shot]
     if not shots:
         raise InputError(f"{card} holds no RAW files; check the path.")
     return shots
+
+
+def _in_order_taken(paths: list[Path]) -> list[Path]:
+    """Sort by name, but with IMG_0001 after IMG_9999. A clock that keeps whole seconds cannot tell that."""
+    ordered = sorted(paths, key=natural_key)
+    series: dict[tuple[Path, str, str], dict[int, int]] = {}
+    for place, path in enumerate(ordered):
+        if match := _NUMBERED.fullmatch(path.stem):
+            series.setdefault((path.parent, match[1], path.suffix), {})[place] = int(match[2])
+    for numbered in series.values():
+        places, numbers = list(numbered), list(numbered.values())
+        gaps = [(number - numbers[index - 1]) % _NUMBERS for index, number in enumerate(numbers)]
+        if gaps[0] <= _WRAP_REACH:
+            first, files = gaps.index(max(gaps)), [ordered[place] for place in places]
+            for place, path in zip(places, files[first:] + files[:first], strict=True):
+                ordered[place] = path
+    return ordered
 
 
 def _is_shown(name: str) -> bool:
@@ -63,7 +89,7 @@ def _is_shown(name: str) -> bool:
 
 
 def _read_shot(path: Path) -> Shot | None:
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113
         return Shot(path=path, problem=f"{path} is not a readable file; check the path and its permissions.")
     tags = read_tags(path)
     first, photo = tags.first, tags.photo
@@ -78,11 +104,17 @@ def _read_shot(path: Path) -> Shot | None:
     seconds, size = photo.number(Code.ExposureTime), map(tags.raw.number, (Code.ImageWidth, Code.ImageLength))
     return Shot(
         path=path,
-        # The last is the body's serial number.
-        camera=(path.suffix.lower(), first.text(Code.Make), first.text(Code.Model), *size, photo.text(42033)),
+        camera=(
+            path.suffix.lower(),
+            first.text(Code.Make),
+            first.text(Code.Model),
+            *size,
+            photo.text(Code.BodySerialNumber),
+        ),
         time=time,
         seconds=seconds,
         exposure=stated_exposure(seconds, photo.number(Code.ISO), photo.number(Code.FNumber)),
+        frames=tags.frame_count,
         bias_ev=photo.number(Code.ExposureBias) if Code.ExposureBias in photo else None,
     )
 

@@ -13,6 +13,8 @@ from burstfuse.cli import batch, challenge, lab, photos
 from burstfuse.cli.console import reporting, tell
 from burstfuse.errors import BurstfuseError
 
+_ENDINGS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
+
 app = typer.Typer(
     help="Merge a burst of noisy, shaky, differently exposed RAW frames into one clean HDR image.",
     no_args_is_help=True,
@@ -40,7 +42,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A file name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     # Unwinds like Ctrl-C, so that no partial file stays behind.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for ending in signal.Signals:
+        if ending.name in _ENDINGS and signal.getsignal(ending) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
     # Imports make many long-lived objects, and searching them for cycles is wasted time.
     gc.set_threshold(200_000)
     # A thread that comes back from a kernel or a decoder should not wait 5 ms for one that is importing.

@@ -41,19 +41,22 @@ def batch(
     """Find the bursts on a memory card, and merge each one."""
     from burstfuse.burst import Burst
     from burstfuse.card.batch import Job, plan_jobs, run_jobs
+    from burstfuse.card.overview import is_overview, write_overview
     from burstfuse.pipeline import fuse
     from burstfuse.read import read_burst
-    from burstfuse.report import merge_section, message_section, write_report
+    from burstfuse.report import merge_section
     from burstfuse.write.target import make_folder
 
     finish, gains = Finish(exposure_ev=exposure, tone=tone, dng=dng, ultrahdr=ultrahdr), options.numbers("--wb", wb)
-    finish.check_suits(kind)
+    options.check_finish(finish, kind)
     check_strengths(denoise, deghost)
     share = _share(shard)
+    if dry_run and report:
+        raise InputError(f"--dry-run writes nothing, so there would be no {report}; leave out --dry-run or --report.")
     with muted_decoders():
         jobs = plan_jobs(card, output, kind, frames=frames)
-    jobs = [job for job in jobs if len(job.frames) > 1 or not no_singles][share]
-    todo = [job for job in jobs if force or not job.output.exists()]
+    jobs = [job for job in jobs if job.count > 1 or not no_singles][share]
+    todo = [job for job in jobs if force or not job.is_done]
     if dry_run:
         for job in jobs:
             show(f"{job.output}: {', '.join(path.name for path in job.frames)}")
@@ -61,17 +64,17 @@ def batch(
         return
 
     make_folder(output)
-    options.check_report(report, force=force)
-    network, sections, failures = options.chosen_network(model, device, fast=fast), [], []
+    options.check_report(report, force=force or bool(report and is_overview(report)))
+    network, sections, failures = options.chosen_network(model, device, fast=fast), {}, []
 
     def develop(burst: Burst, job: Job) -> None:
         image = fuse(burst, fast=fast, model=network, denoise=denoise, deghost=deghost, align=not no_align)
         image.save(job.output, finish, force=force)
         for note in image.analysis.notes:
             tell(f"note: {job.output.name}: {note}")
-        show(f"Wrote {job.output} from {len(image.analysis.sources())} of {len(job.frames)} frames.")
+        show(f"Wrote {job.output} from {len(image.analysis.sources())} of {job.count} frames.")
         if report:
-            sections.append(merge_section(job.output.name, image, finish))
+            sections[job.output] = merge_section(job.output.name, image, finish)
 
     with muted_decoders():
         for _, failure in run_jobs(todo, lambda paths: read_burst(paths, wb=gains), develop):
@@ -80,7 +83,7 @@ def batch(
                 failures.append(failure)
     summary = f"{len(todo) - len(failures)} merged, {len(jobs) - len(todo)} already done, {len(failures)} failed."
     if report:
-        write_report(report, [message_section(summary, failures), *sections], force=force)
+        write_overview(report, output, summary, failures, sections, force=force)
     show(summary)
     raise typer.Exit(1 if failures else 0)
 

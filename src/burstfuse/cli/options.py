@@ -10,7 +10,7 @@ import typer
 from burstfuse.errors import InputError, OutputError
 from burstfuse.models import load_model
 from burstfuse.parallel import THREADS_VARIABLE, core_count
-from burstfuse.settings import Device, DngKind
+from burstfuse.settings import Device, DngKind, Finish
 
 if TYPE_CHECKING:
     from burstfuse.restore.network import Network
@@ -82,6 +82,15 @@ def size(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def check_finish(finish: Finish, kind: str) -> None:
+    """Refuse the options that have no effect on a file of this kind."""
+    finish.check_suits(kind)
+    if finish.dng != Finish().dng and kind != "dng":
+        raise InputError(f"--dng {finish.dng} is a kind of DNG, not of .{kind}; write a .dng file.")
+    if finish.tone != Finish().tone and kind not in ("jpg", "png"):
+        raise InputError(f"--tone has no effect on a .{kind} file, which is linear; write a .jpg or .png file.")
+
+
 def check_report(path: Path | None, *, force: bool) -> None:
     from burstfuse.write.target import check_writable
 
@@ -94,4 +103,6 @@ def check_report(path: Path | None, *, force: bool) -> None:
 def chosen_network(model: str, device: Device | None, *, fast: bool) -> "Network | None":
     if fast and device == "cuda":
         raise InputError("--fast runs no network, so it has no use for a GPU; leave out --fast or --device cuda.")
+    if fast and model != "default":
+        raise InputError(f"--fast runs no network, so it has no use for {model}; leave out --fast or --model.")
     return None if fast else load_model(model, device=device)

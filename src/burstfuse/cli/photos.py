@@ -1,7 +1,6 @@
 """The photographer's commands."""
 
 import json
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,7 +47,7 @@ def merge(
     from burstfuse.write.target import check_target
 
     paths, finish = expand_inputs(inputs), Finish(exposure_ev=exposure, tone=tone, dng=dng, ultrahdr=ultrahdr)
-    finish.check_suits(kind := check_target(output, paths, force=force))
+    options.check_finish(finish, check_target(output, paths, force=force))
     options.check_report(report, force=force)
     network = options.chosen_network(model, device, fast=fast)
     burst = _read(paths, cfa, black, white, exposures, wb)
@@ -67,8 +66,6 @@ def merge(
         tell(f"note: {note}")
     used = image.analysis.sources()
     show(f"Wrote {output} from {len(used)} of {len(burst.frames)} frames; the reference is {used[0].frame.name}.")
-    if kind == "dng" and (stops := math.log2(image.headroom) + exposure) > 0.3:
-        show(f"In darktable or RawTherapee, add {stops:.1f} EV: they ignore the tag that says so.")
 
 
 @commands.command()

@@ -3,7 +3,6 @@
 import json
 import multiprocessing
 import platform
-import resource
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -21,6 +20,7 @@ from burstfuse.challenge.score import mean_score, score_pair
 from burstfuse.errors import BurstfuseError, InputError, OutputError
 from burstfuse.lab.networks import NETWORKS
 from burstfuse.lab.recipe import Recipe, load_recipe
+from burstfuse.limits import peak_memory_bytes
 from burstfuse.parallel import core_count
 from burstfuse.progress import tracked
 from burstfuse.restore.network import Network, load_onnx
@@ -156,6 +156,6 @@ def _time_one_scene(run: Path, shape: tuple[int, int]) -> dict[str, Any]:
     if torch and torch.cuda.is_available():
         memory, device = torch.cuda.max_memory_allocated(), torch.cuda.get_device_name()
     else:
-        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        memory = peak_memory_bytes()
         device = f"{core_count()} {platform.machine()} {'core' if core_count() == 1 else 'cores'}"
     return {"latency_s": min(times), "memory_mb": memory / 1e6, "device": device}

@@ -1,94 +1,105 @@
-"""What a RAW file says of its camera: colours, crop, orientation, lens and EXIF."""
+"""What a RAW file says of its camera: colours, brightness, framing and EXIF."""
 
 import struct
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from burstfuse.arrays import Array
-from burstfuse.burst import Camera, Exif, Lens
+from burstfuse.burst import MAX_PIXELS, Camera, Exif, Lens
 from burstfuse.colour import SRGB_TO_XYZ, XYZ_TO_SRGB, CameraColour
 from burstfuse.errors import InputError
-from burstfuse.read.opcodes import read_lens
+from burstfuse.gain_table import read_gain_table
+from burstfuse.read.decoded import Decoded
+from burstfuse.read.dng_colour import dng_matrix, dng_neutral, is_sound_matrix, is_sound_white
+from burstfuse.read.lens_name import name_from_range
 from burstfuse.read.tags import FileTags
-from burstfuse.tiff import SHORT, Code, Tag, fraction_tag, text_tag
+from burstfuse.tiff import SRATIONAL, Code, Directory, fraction_tag, text_tag
+from burstfuse.xmp import CAMERA_BIAS, LIFT, xmp_text
 
-_FLIP_TO_ORIENTATION = (1, 2, 4, 3, 5, 8, 6, 7)
-D65 = 21
+_MOST_EV, _MOST_STRETCH = 32, 8
 
 
-def read_camera(
-    path: Path, raw: Any, tags: FileTags, cfa: Array, origin: Array, *, monochrome: bool
-) -> tuple[Camera, tuple[str, ...]]:
-    """Return the camera of a file that LibRaw has decoded, and notes on what had to be guessed."""
-    sizes, other = raw.sizes, raw.other
-    colour, notes = (CameraColour(), ()) if monochrome else _colour(raw, tags)
-    lens, lens_notes = _lens(path, tags, cfa, (sizes.height, sizes.width), origin)
+def read_camera(path: Path, decoded: Decoded, tags: FileTags, lens: Lens) -> tuple[Camera, tuple[str, ...]]:
+    """Return the camera of a decoded frame, and notes on what had to be guessed."""
+    first = tags.first
+    colour, notes = (CameraColour(), ()) if decoded.monochrome else _colour(decoded, first)
+    try:
+        gain_table = read_gain_table(first, tags.raw)
+    except (ValueError, IndexError, struct.error) as error:
+        raise InputError(f"{path} has a damaged ProfileGainTableMap; copy it from the card again.") from error
+    baseline_ev = first.number(Code.BaselineExposure) + first.number(Code.BaselineExposureOffset)
+    shadow_scale = first.number(Code.ShadowScale)
     camera = Camera(
-        make=tags.first.text(Code.Make),
-        model=tags.first.text(Code.Model),
+        make=first.text(Code.Make),
+        model=first.text(Code.Model) or first.text(Code.UniqueCameraModel),
         colour=colour,
-        monochrome=monochrome,
-        crop=_crop(sizes),
-        orientation=_FLIP_TO_ORIENTATION[sizes.flip % 8],
+        monochrome=decoded.monochrome,
+        crop=decoded.crop,
+        user_crop=_user_crop(tags.raw),
+        scale=_scale(path, decoded, tags.raw),
+        orientation=decoded.orientation,
         dng_tags=tags.colour_tags,
-        baseline_ev=float(np.clip(tags.first.number(Code.BaselineExposure), -16, 16)),
-        exif=tags.exif if tags.first else _libraw_exif(other),
+        gain_table=gain_table,
+        baseline_ev=float(np.clip(baseline_ev, -_MOST_EV, _MOST_EV)),
+        lift_ev=_our_stops(first, LIFT) or 0.0,
+        shadow_scale=shadow_scale if shadow_scale > 0 else 1.0,
+        exif=_exif(decoded, tags),
         lens=lens,
     )
-    return camera, notes + lens_notes
+    return camera, notes
 
 
-def _libraw_exif(other: Any) -> Exif:
-    """Return what LibRaw knows of a file that has no EXIF directory."""
-    facts = {Code.ExposureTime: other.shutter_speed, Code.FNumber: other.aperture, Code.FocalLength: other.focal_length}
-    tags = [fraction_tag(code, value) for code, value in facts.items() if 0 < value < 1e6]
-    if 0 < other.iso_speed < 2**16:
-        tags.append(Tag(Code.ISO, SHORT, (int(other.iso_speed),)))
-    if other.timestamp.year > 1980:
-        tags.append(text_tag(Code.DateTimeOriginal, f"{other.timestamp:%Y:%m:%d %H:%M:%S}"))
-    return Exif(photo=tuple(tags))
+def _our_stops(first: Directory, name: str) -> float | None:
+    with suppress(ValueError):
+        if abs(stops := float(xmp_text(first.data(Code.XMP), name))) <= _MOST_EV:
+            return stops
+    return None
 
 
-def _lens(
-    path: Path, tags: FileTags, cfa: Array, shape: tuple[int, int], origin: Array
-) -> tuple[Lens, tuple[str, ...]]:
-    if not {Code.OpcodeList1, Code.OpcodeList2, Code.OpcodeList3} & set(tags.raw):
-        return Lens(), ()
-    try:
-        with np.errstate(all="ignore"):
-            lens, unknown = read_lens(tags.raw, cfa, shape, origin)
-    except (ValueError, struct.error) as error:
-        raise InputError(f"{path} has damaged lens corrections; copy it from the card again.") from error
-    note = f"The frames ask for DNG opcode {', '.join(map(str, sorted(set(unknown))))}, which was not applied."
-    return lens, (note,) if unknown else ()
+def _exif(decoded: Decoded, tags: FileTags) -> Exif:
+    """Return the file's EXIF, with what the decoder knows in its gaps."""
+    exif = tags.exif
+    photo = exif.photo_directory
+    photo.update({tag.code: tag for tag in decoded.facts if not photo.numbers(tag.code).any()})
+    if Code.LensModel not in photo and Code.LensSpecification in photo:
+        photo[Code.LensModel] = text_tag(
+            Code.LensModel, name_from_range(photo.numbers(Code.LensSpecification).tolist())
+        )
+    if (bias := _our_stops(tags.first, CAMERA_BIAS)) is not None:
+        photo[Code.ExposureBias] = fraction_tag(Code.ExposureBias, bias, SRATIONAL)
+    return exif._replace(photo=tuple(photo.values()))
 
 
-def _crop(sizes: Any) -> tuple[int, int, int, int] | None:
-    top, left = sizes.crop_top_margin - sizes.top_margin, sizes.crop_left_margin - sizes.left_margin
-    bottom, right = min(top + sizes.crop_height, sizes.height), min(left + sizes.crop_width, sizes.width)
-    top, left = max(top, 0), max(left, 0)
-    return (top, left, bottom - top, right - left) if bottom > top and right > left else None
+def _user_crop(raw: Directory) -> tuple[float, float, float, float] | None:
+    if len(edges := raw.numbers(Code.DefaultUserCrop).tolist()) != 4 or edges == [0, 0, 1, 1]:
+        return None
+    top, left, bottom, right = edges
+    return (top, left, bottom, right) if 0 <= top < bottom <= 1 and 0 <= left < right <= 1 else None
 
 
-def _colour(raw: Any, tags: FileTags) -> tuple[CameraColour, tuple[str, ...]]:
+def _scale(path: Path, decoded: Decoded, raw: Directory) -> tuple[float, float]:
+    stated = raw.numbers(Code.DefaultScale)[::-1].tolist()
+    down, across = stated if len(stated) == 2 and min(stated) > 0 else decoded.scale
+    is_modest = 1 / _MOST_STRETCH <= min(down, across) <= max(down, across) <= _MOST_STRETCH
+    if not is_modest or decoded.samples[0].size * down * across > MAX_PIXELS:
+        raise InputError(
+            f"{path} asks to be scaled by {across:g} x {down:g}, which is too much; copy it from the card again."
+        )
+    return down, across
+
+
+def _colour(decoded: Decoded, first: Directory) -> tuple[CameraColour, tuple[str, ...]]:
     notes: tuple[str, ...] = ()
-    matrices = [tags.first.numbers(code) for code in (Code.ColorMatrix2, Code.ColorMatrix1)]
-    if tags.first.number(Code.CalibrationIlluminant1) == D65:
-        matrices.reverse()
-    matrices.append(raw.rgb_xyz_matrix[:3].astype(np.float64))
-    usable = [matrix.reshape(3, 3) for matrix in matrices if matrix.size == 9 and _is_sound(matrix.reshape(3, 3))]
-    if not usable:
+    stated = dng_neutral(first)
+    neutral = stated if is_sound_white(stated) else 1 / decoded.gains if is_sound_white(decoded.gains) else None
+    xyz_to_camera = dng_matrix(first, neutral)
+    if xyz_to_camera is None:
+        xyz_to_camera = decoded.xyz_to_camera
+    if not is_sound_matrix(xyz_to_camera):
         notes += ("The camera's colour matrix is unknown, so colours will look pale; convert the frames to DNG.",)
-    xyz_to_camera = usable[0] if usable else XYZ_TO_SRGB
-    gains = np.array(raw.camera_whitebalance[:3])
-    if not (np.isfinite(gains).all() and gains.min() > gains.max() / 100 > 0):
+        xyz_to_camera = XYZ_TO_SRGB
+    if neutral is None:
         notes += ("The files state no white balance, so daylight was assumed; set it with --wb.",)
-        gains = 1 / (xyz_to_camera @ SRGB_TO_XYZ).sum(1)
-    return CameraColour(xyz_to_camera=xyz_to_camera, neutral=gains[1] / gains), notes
-
-
-def _is_sound(xyz_to_camera: Array) -> bool:
-    white = (xyz_to_camera @ SRGB_TO_XYZ).sum(1)
-    return bool(white.min() > white.max() / 100 > 0 and np.linalg.cond(xyz_to_camera) < 1e3)
+        neutral = (xyz_to_camera @ SRGB_TO_XYZ).sum(1)
+    return CameraColour(xyz_to_camera=xyz_to_camera, neutral=neutral / neutral[1]), notes

@@ -1,79 +1,89 @@
-"""Camera RAW files, decoded by LibRaw."""
+"""Camera RAW files: from a decoder's samples and the file's tags to frames."""
 
+import struct
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from burstfuse.arrays import Array
 from burstfuse.burst import Frame, check_size
-from burstfuse.cfa import LINEAR, is_supported, parse_cfa
+from burstfuse.cfa import tile_pattern
 from burstfuse.errors import InputError
-from burstfuse.limits import check_memory
+from burstfuse.read.bad_pixels import listed_defects
 from burstfuse.read.camera import read_camera
-from burstfuse.read.levels import exact_black
-from burstfuse.read.libraw import opened
-from burstfuse.read.tags import LINEAR_RAW, FileTags, read_tags
+from burstfuse.read.decoded import Decoded
+from burstfuse.read.dng import decode_dng, is_beyond_libraw
+from burstfuse.read.dng_colour import is_sound_white
+from burstfuse.read.lens_opcodes import read_lens
+from burstfuse.read.levels import exact_black, exact_white, stated_white
+from burstfuse.read.libraw import decode_with_libraw
+from burstfuse.read.opcodes import sort_opcodes
+from burstfuse.read.sample_opcodes import mapped_signals, mapped_stored_values
+from burstfuse.read.tags import FileTags
 from burstfuse.tiff import Code
 
 
-def read_camera_raw(path: Path, count: int = 1) -> tuple[Frame, tuple[str, ...]]:
-    """Return a file's frame, and notes on what had to be guessed. It is refused if `count` such would not fit."""
-    tags = read_tags(path)
-    with opened(path, tags) as raw:
-        layers = 3 if tags.raw.number(Code.SamplesPerPixel) > 1 else 1
-        check_memory(str(path), count, raw.sizes.height * raw.sizes.width, 2 * layers)
-        raw.unpack()
-        return _frame(path, raw, tags)
+def read_camera_raw(path: Path, tags: FileTags, index: int = 0, count: int = 1) -> tuple[Frame, tuple[str, ...]]:
+    """Return one of a file's frames, and notes on what had to be guessed. It is refused if `count` would not fit."""
+    tags = tags.of_frame(index)
+    decoded = (
+        decode_dng(path, tags, count) if is_beyond_libraw(tags.raw) else decode_with_libraw(path, tags, index, count)
+    )
+    check_size(str(path), *decoded.samples.shape[1:])
+    try:
+        with np.errstate(all="ignore"):
+            frame, notes = _frame(path, decoded, tags)
+    except (ValueError, struct.error) as error:
+        raise InputError(
+            f"{path} has damaged lens corrections or other opcodes; copy it from the card again."
+        ) from error
+    if decoded.is_balanced and is_sound_white(decoded.gains):
+        frame = _unbalanced(frame)
+    if tags.frame_count > 1:  # The file states one exposure for them all.
+        frame = replace(frame, name=f"{path} (frame {index})", stated_exposure=None)
+    return frame, notes
 
 
-def _layout(path: Path, raw: Any, tags: FileTags) -> tuple[Array, Array, bool]:
-    """Return the sites in LibRaw's colour indices, the samples, and whether the sensor is monochrome."""
-    visible, sizes = raw.raw_image_visible, raw.sizes
-    remedy = "convert it to a linear DNG first"
-    if raw.num_colors == 1 and (tags.raw.number(Code.Photometric) == LINEAR_RAW or not tags.raw):
-        # To the merge it is a Bayer sensor that sees a grey world.
-        return parse_cfa("RGGB"), (visible if visible.ndim == 2 else visible[..., 0])[None], True
-    if raw.color_desc != b"RGBG" or raw.num_colors != 3:
-        filters = "CMYG" if set(raw.color_desc) == set(b"CMYG") else raw.color_desc.decode(errors="replace")
-        raise InputError(f"{path} has {filters} colour filters, not red, green and blue alone; {remedy}.")
-    if visible.ndim == 3:
-        return LINEAR, visible[..., :3].transpose(2, 0, 1), False
-    # rawpy's pattern starts at the corner of the whole sensor, margins included.
-    sites = np.roll(raw.raw_pattern, (-sizes.top_margin, -sizes.left_margin), (0, 1))[None]
-    if sites.max() > 3 or not is_supported(_colours(sites)) or sizes.pixel_aspect != 1:
-        raise InputError(f"{path} is from neither a Bayer nor an X-Trans sensor (Quad Bayer, perhaps); {remedy}.")
-    return sites, visible[None], False
-
-
-def _colours(sites: Array) -> Array:
-    return np.where(sites == 3, 1, sites).astype(np.uint8)
-
-
-def _frame(path: Path, raw: Any, tags: FileTags) -> tuple[Frame, tuple[str, ...]]:
-    sizes, other = raw.sizes, raw.other
-    sites, samples, monochrome = _layout(path, raw, tags)
-    check_size(str(path), *samples.shape[1:])
-    # LibRaw rounds odd margins up, so its first sample may lie one inside the active area.
-    margins = np.array([sizes.top_margin, sizes.left_margin])
-    origin = (margins - np.resize(tags.raw.numbers(Code.ActiveArea), 2)).clip(0, 1).astype(int)
-    black, samples = exact_black(raw, sites, tags.raw, origin, np.array(samples, order="C"))
-    camera, notes = read_camera(path, raw, tags, _colours(sites), origin, monochrome=monochrome)
-    seconds, iso = (value if 0 < value < 1e7 else None for value in (other.shutter_speed, other.iso_speed))
-    iso = iso or tags.photo.number(Code.ISO) or None
+def _frame(path: Path, decoded: Decoded, tags: FileTags) -> tuple[Frame, tuple[str, ...]]:
+    raw, cfa = tags.raw, decoded.cfa
+    opcodes = sort_opcodes(raw, decoded)
+    defects, defect_notes = listed_defects(opcodes.bad_pixels, decoded, raw)
+    black, samples = exact_black(decoded, raw, mapped_stored_values(opcodes.on_stored_values, decoded))
+    white = exact_white(decoded, raw)
+    white_dn, clip = stated_white(str(path), white, black, cfa)
+    # A DNG's colours are shares of each one's own white level.
+    lens = read_lens(opcodes.lens, decoded, 1 / np.array(clip))
+    if opcodes.on_signals:
+        samples, white = mapped_signals(opcodes.on_signals, replace(decoded, samples=samples, black_dn=black), white)
+        clip = stated_white(str(path), white, black, cfa, white_dn)[1]
+    camera, notes = read_camera(path, decoded, tags, lens)
+    photo = camera.exif.photo_directory
+    seconds, iso = (value if 0 < value < 1e7 else None for value in map(photo.number, (Code.ExposureTime, Code.ISO)))
+    exposure = stated_exposure(seconds, iso, photo.number(Code.FNumber))
     frame = Frame(
         name=str(path),
         path=path,
         samples=samples,
-        cfa=_colours(sites),
+        cfa=cfa,
         black_dn=black,
-        white_dn=float(raw.white_level),
+        white_dn=white_dn,
+        stated_clip=clip,
+        listed_defects=defects,
         camera=camera,
-        stated_exposure=stated_exposure(seconds, iso, other.aperture),
+        stated_exposure=exposure and exposure / 2**camera.lift_ev,
         exposure_s=seconds,
         iso=iso,
     )
-    return frame, notes
+    return frame, notes + defect_notes + opcodes.notes
+
+
+def _unbalanced(frame: Frame) -> Frame:
+    """Take the camera's white balance out of the samples, so that they are what its matrix and gains describe."""
+    shares = frame.camera.colour.neutral / frame.camera.colour.neutral.max()
+    black, factor = (tile_pattern(it, *frame.shape) for it in (frame.black_dn, shares.astype(np.float32)[frame.cfa]))
+    samples = np.rint((frame.samples - black) * factor + black).astype(np.uint16)
+    red, green, blue = (shares * frame.stated_clip).tolist()
+    return replace(frame, samples=samples, stated_clip=(red, green, blue))
 
 
 def stated_exposure(seconds: float | None, iso: float | None, f_number: float | None) -> float | None:

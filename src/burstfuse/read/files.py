@@ -11,6 +11,7 @@ from burstfuse.parallel import parallel_map
 from burstfuse.read.camera_raw import read_camera_raw
 from burstfuse.read.mosaic import Levels, burst_from_arrays, read_mosaic, with_settings
 from burstfuse.read.paths import MOSAIC_SUFFIXES, PathLike, challenge_frame, expand_inputs
+from burstfuse.read.tags import read_tags
 
 
 def read_burst(
@@ -39,12 +40,9 @@ def read_burst(
         _check_readable(path)
     bare = [path for path in paths if path.suffix.lower() in MOSAIC_SUFFIXES]
     if not bare:
-        if (cfa, black, white) != (None, None, None):
+        if any(value is not None for value in (cfa, black, white)):
             raise InputError(f"{paths[0]} states its own pattern and levels; leave out --cfa, --black and --white.")
-        frames, notes = zip(
-            *parallel_map(lambda path: read_camera_raw(path, len(paths)), paths, "Reading"), strict=True
-        )
-        return with_settings(Burst(frames=frames, notes=tuple(dict.fromkeys(sum(notes, ())))), exposures, wb)
+        return with_settings(_read_raw_files(paths), exposures, wb)
     if len(bare) < len(paths):
         raise InputError(f"{bare[0]} is a TIFF or PNG among other kinds of file; pass only the frames of one burst.")
 
@@ -57,9 +55,20 @@ def read_burst(
     if cfa is None:
         raise InputError(f"{paths[0]} does not state its colour filter pattern; pass it, as in --cfa RGGB.")
     names = list(map(str, paths))
-    burst = burst_from_arrays(arrays, cfa=cfa, black=black or 0, white=white, exposures=exposures, wb=wb, names=names)
+    black = 0 if black is None else black
+    burst = burst_from_arrays(arrays, cfa=cfa, black=black, white=white, exposures=exposures, wb=wb, names=names)
     frames = tuple(replace(frame, path=path) for frame, path in zip(burst.frames, paths, strict=True))
     return replace(burst, frames=frames, reference=numbers.index(0) if 0 in numbers else None)
+
+
+def _read_raw_files(paths: list[Path]) -> Burst:
+    tags = {path: read_tags(path) for path in paths}
+    if 0 < len(merges := [path for path in paths if tags[path].is_merge_result]) < len(paths):
+        raise InputError(f"{merges[0]} is an earlier merge among a camera's frames; remove it from the burst.")
+    shots = [(path, tags[path], index) for path in paths for index in range(tags[path].frame_count)]
+    check_count(len(shots))
+    frames, notes = zip(*parallel_map(lambda shot: read_camera_raw(*shot, len(shots)), shots, "Reading"), strict=True)
+    return Burst(frames=frames, notes=tuple(dict.fromkeys(sum(notes, ()))))
 
 
 def _check_readable(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Open a file with LibRaw, or say by name why it cannot be read correctly."""
+"""Raw frames as LibRaw decodes them."""
 
 import os
 from collections.abc import Iterator
@@ -6,26 +6,33 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from burstfuse.burst import check_size
-from burstfuse.errors import InputError
-from burstfuse.read.tags import FileTags
-from burstfuse.tiff import Code
+import numpy as np
 
-_JPEG_XL = 52546
-_PICTURES = {b"\xff\xd8\xff": "JPEG", b"\x89PNG": "PNG"}
+from burstfuse.arrays import Array
+from burstfuse.burst import check_size
+from burstfuse.cfa import LINEAR, parse_cfa
+from burstfuse.errors import InputError
+from burstfuse.limits import check_memory
+from burstfuse.read.decoded import Decoded, crop_within
+from burstfuse.read.lens_name import lens_tags
+from burstfuse.read.maker_notes import lens_range
+from burstfuse.read.refusals import TO_LINEAR_DNG, check_header, check_pattern, damaged, undecodable
+from burstfuse.read.tags import LINEAR_RAW, FileTags
+from burstfuse.tiff import SHORT, Code, Tag, fraction_tag, text_tag
+
+_FLIP_TO_ORIENTATION = (1, 2, 4, 3, 5, 8, 6, 7)
+_SECOND_GREEN = 3
 
 
 @contextmanager
-def opened(path: Path, tags: FileTags) -> Iterator[Any]:
-    """Open a file with LibRaw, whose errors within the block become ours. Nothing is decoded yet."""
+def opened(path: Path, tags: FileTags, index: int = 0) -> Iterator[Any]:
+    """Open one of a file's frames with LibRaw, whose errors within the block become ours. Nothing is decoded yet."""
     import rawpy
 
-    damaged = f"{path} is truncated or damaged; copy it from the card again, or remove it from the burst."
     try:
         with path.open("rb") as file, rawpy.RawPy() as raw:
-            _refuse_by_name(path, file.peek(8), tags)
-            if tags.truncated:
-                raise InputError(damaged)
+            check_header(path, file.peek(8), tags)
+            raw.set_unpack_params(shot_select=index)  # It counts only if it is set before the file is opened.
             if os.fspath(path).isascii():
                 raw.open_file(os.fspath(path))
             else:  # LibRaw takes only names that are valid UTF-8.
@@ -33,25 +40,75 @@ def opened(path: Path, tags: FileTags) -> Iterator[Any]:
             check_size(str(path), raw.sizes.height, raw.sizes.width)
             yield raw
     except (rawpy.LibRawFileUnsupportedError, rawpy.NotSupportedError, NotImplementedError) as error:
-        raise InputError(
-            f"{path} is not a RAW file that LibRaw can decode, or is cut short; pass the camera's original file, "
-            "or convert it to a losslessly compressed DNG."
-        ) from error
+        raise undecodable(path, tags) from error
     except (rawpy.LibRawError, OSError) as error:
-        raise InputError(damaged) from error
+        raise damaged(path) from error
 
 
-def _refuse_by_name(path: Path, start: bytes, tags: FileTags) -> None:
-    raw, pattern = tags.raw, tags.raw.numbers(Code.CFARepeatPatternDim).tolist()
-    for magic, kind in _PICTURES.items():
-        if start.startswith(magic):
-            raise InputError(f"{path} is a {kind} picture, not a RAW file; pass the camera's RAW files instead.")
-    if raw.number(Code.SampleFormat) == 3:
-        raise InputError(f"{path} is a floating-point DNG, such as an earlier merge; remove it from the burst.")
-    if raw.number(Code.Compression) == _JPEG_XL:
-        raise InputError(f"{path} is a DNG with JPEG XL compression; save it with lossless JPEG compression instead.")
-    if pattern not in ([], [2, 2], [6, 6]):
-        kind = "Quad Bayer" if pattern == [4, 4] else "unknown"
-        raise InputError(f"{path} has a {kind} colour filter pattern; convert it to a linear DNG first.")
-    if (height := raw.number(Code.ImageLength)) and (width := raw.number(Code.ImageWidth)):
-        check_size(str(path), int(height), int(width))
+def decode_with_libraw(path: Path, tags: FileTags, index: int, count: int) -> Decoded:
+    """Return one of a file's frames. It is refused if `count` such would not fit."""
+    with opened(path, tags, index) as raw:
+        layers = 3 if tags.raw.number(Code.SamplesPerPixel) > 1 else 1
+        check_memory(str(path), count, raw.sizes.height * raw.sizes.width, 2 * layers)
+        raw.unpack()
+        sizes = raw.sizes
+        sites, samples, monochrome = _layout(path, raw, tags)
+        # LibRaw rounds odd margins up, so its first sample may lie one inside the active area.
+        margins = np.array([sizes.top_margin, sizes.left_margin])
+        crop = sizes.crop_top_margin - sizes.top_margin, sizes.crop_left_margin - sizes.left_margin
+        aspect = sizes.pixel_aspect if 0 < sizes.pixel_aspect < np.inf else 1.0
+        may_be_balanced = not tags.raw and (len(samples) == 3 or tags.maker.multiple_exposure)
+        return Decoded(
+            samples=np.array(samples, order="C"),
+            cfa=_colours(sites),
+            black_dn=np.array(raw.black_level_per_channel, np.float32)[sites],
+            white_dn=float(raw.white_level),
+            monochrome=monochrome,
+            origin=(margins - np.resize(tags.raw.numbers(Code.ActiveArea), 2)).clip(0, 1).astype(int),
+            crop=crop_within(*crop, sizes.crop_height, sizes.crop_width, samples.shape[1:]),
+            orientation=_FLIP_TO_ORIENTATION[sizes.flip % 8],
+            scale=(max(1 / aspect, 1), max(aspect, 1)),
+            xyz_to_camera=raw.rgb_xyz_matrix[:3].astype(np.float64),
+            gains=np.array(raw.camera_whitebalance[:3]),
+            facts=_facts(raw),
+            is_balanced=may_be_balanced and _is_balanced(raw),
+        )
+
+
+def _layout(path: Path, raw: Any, tags: FileTags) -> tuple[Array, Array, bool]:
+    """Return the sites in LibRaw's colour indices, the samples, and whether the sensor is monochrome."""
+    visible, sizes = raw.raw_image_visible, raw.sizes
+    if raw.num_colors == 1 and (tags.raw.number(Code.Photometric) == LINEAR_RAW or not tags.raw):
+        # To the merge it is a Bayer sensor that sees a grey world.
+        return parse_cfa("RGGB"), (visible if visible.ndim == 2 else visible[..., 0])[None], True
+    if raw.color_desc != b"RGBG" or raw.num_colors != 3:
+        filters = "CMYG" if set(raw.color_desc) == set(b"CMYG") else raw.color_desc.decode(errors="replace")
+        raise InputError(f"{path} has {filters} colour filters, not red, green and blue alone; {TO_LINEAR_DNG}.")
+    if visible.ndim == 3:
+        return LINEAR, visible[..., :3].transpose(2, 0, 1), False
+    # rawpy's pattern starts at the corner of the whole sensor, margins included.
+    sites = np.roll(raw.raw_pattern, (-sizes.top_margin, -sizes.left_margin), (0, 1))[None]
+    check_pattern(path, _colours(sites))
+    return sites, visible[None], False
+
+
+def _colours(sites: Array) -> Array:
+    return np.where(sites == _SECOND_GREEN, 1, sites).astype(np.uint8)
+
+
+def _is_balanced(raw: Any) -> bool:
+    """rawpy hides LibRaw's flag for samples that are already balanced. It shows in the gains that developing uses."""
+    raw.dcraw_process(half_size=True, use_camera_wb=True, no_auto_bright=True)
+    return bool(np.ptp(raw.auto_whitebalance[:3]) == 0)
+
+
+def _facts(raw: Any) -> tuple[Tag, ...]:
+    other, lens = raw.other, raw.lens
+    facts = {Code.ExposureTime: other.shutter_speed, Code.FNumber: other.aperture, Code.FocalLength: other.focal_length}
+    tags = [fraction_tag(code, value, denominator=10**9) for code, value in facts.items() if 0 < value < 1e6]
+    if 0 < other.iso_speed < 2**16:
+        tags.append(Tag(Code.ISO, SHORT, (round(other.iso_speed),)))
+    if other.timestamp.year > 1980:
+        tags.append(text_tag(Code.DateTimeOriginal, f"{other.timestamp:%Y:%m:%d %H:%M:%S}"))
+    focal_range = lens_range(np.array([lens.min_focal, lens.max_focal, 0, 0]))
+    return *tags, *lens_tags(lens.model, lens.make, focal_range)

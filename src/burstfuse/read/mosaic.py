@@ -13,9 +13,12 @@ from burstfuse.cfa import parse_cfa
 from burstfuse.colour import CameraColour
 from burstfuse.errors import InputError
 from burstfuse.limits import check_memory
+from burstfuse.read.dng_colour import dng_matrix
+from burstfuse.read.levels import stated_white
 from burstfuse.read.tags import AS_SHOT_TAGS
+from burstfuse.tiff import Directory
 
-Levels = float | Sequence[float]
+Levels = float | Sequence[float] | Array
 _LARGEST_SAMPLE = 1e9
 
 
@@ -66,7 +69,7 @@ def burst_from_arrays(
     """Make a burst from linear sensor data. The arrays are never modified.
 
     Args:
-        arrays: (N, H, W), or N arrays of (H, W); each is (3, H, W) for ``cfa="RGB"``.
+        arrays: (N, H, W), or N arrays of (H, W); each is (H, W, 3) or (3, H, W) for ``cfa="RGB"``.
         cfa: The pattern from the top-left pixel, such as ``"RGGB"``; or ``"mono"``.
         black: One level, three (R, G, B), or one per site of the pattern, row by row.
         white: One level or three. By default 1 for floats, and for integers the bit depth that the data fill.
@@ -78,7 +81,7 @@ def burst_from_arrays(
     camera = Camera(monochrome=cfa.upper() == "MONO")
     layout = parse_cfa("RGGB" if camera.monochrome else cfa)
     names = names or [f"frame {index}" for index in range(len(arrays))]
-    stacks = [_as_samples(np.asarray(array), len(layout), name) for array, name in zip(arrays, names, strict=True)]
+    stacks = [as_samples(np.asarray(array), len(layout), name) for array, name in zip(arrays, names, strict=True)]
     for array, name in zip(arrays, names, strict=True):
         if (np.asarray(array).dtype.kind == "f") != (np.asarray(arrays[0]).dtype.kind == "f"):
             raise InputError(f"{name} and {names[0]} mix integer and float samples; save all frames the same way.")
@@ -91,9 +94,18 @@ def burst_from_arrays(
         else:
             white = 2.0 ** max(8, math.ceil(math.log2(max(peak, 0) + 1))) - 1
             notes = (f"No white level was given, so {white:g} was assumed; set it with --white.",)
-    black_dn, white_dn = _per_site(black, layout, "black"), float(_per_site(white, layout, "white").max())
+    black_dn = _per_site(black, layout, "black")
+    white_dn, clip = stated_white(names[0], _per_site(white, layout, "white"), black_dn, layout)
     frames = tuple(
-        Frame(name=name, samples=samples, cfa=layout, black_dn=black_dn, white_dn=white_dn, camera=camera)
+        Frame(
+            name=name,
+            samples=samples,
+            cfa=layout,
+            black_dn=black_dn,
+            white_dn=white_dn,
+            stated_clip=clip,
+            camera=camera,
+        )
         for name, samples in zip(names, stacks, strict=True)
     )
     return with_settings(Burst(frames=frames, notes=notes), exposures, wb)
@@ -107,17 +119,25 @@ def with_settings(burst: Burst, exposures: Sequence[float] | None, wb: Sequence[
             raise InputError(f"--exposures needs {len(frames)} positive numbers, one per frame, not {list(exposures)}.")
         frames = [replace(frame, stated_exposure=float(value)) for frame, value in zip(frames, exposures, strict=True)]
     if wb is not None:
+        if frames[0].camera.monochrome:
+            raise InputError(f"{frames[0].name} is monochrome, so it has no white balance; leave out --wb.")
         if len(wb) != 2 or not all(0.05 <= gain <= 20 for gain in wb):
             raise InputError(f"--wb needs a red and a blue gain between 0.05 and 20, such as 2,1.5, not {list(wb)}.")
         for index, frame in enumerate(frames):
             camera = frame.camera
-            colour = CameraColour(xyz_to_camera=camera.colour.xyz_to_camera, neutral=1 / np.array([wb[0], 1, wb[1]]))
+            matrix = dng_matrix(Directory(camera.dng_tags), neutral := 1 / np.array([wb[0], 1, wb[1]]))
+            colour = CameraColour(
+                xyz_to_camera=camera.colour.xyz_to_camera if matrix is None else matrix, neutral=neutral
+            )
             tags = tuple(tag for tag in camera.dng_tags if tag.code not in AS_SHOT_TAGS)
             frames[index] = replace(frame, camera=replace(camera, colour=colour, dng_tags=tags))
     return replace(burst, frames=tuple(frames))
 
 
-def _as_samples(array: Array, layers: int, name: str) -> Array:
+def as_samples(array: Array, layers: int, name: str) -> Array:
+    """Return an image as a frame holds it, or say why it is no sensor data."""
+    if layers == 3 and array.shape[2:] == (3,):
+        array = array.transpose(2, 0, 1)
     if array.shape[:-2] != (() if layers == 1 else (3,)) or array.ndim < 2 or array.dtype.kind not in "uif":
         wanted = "a one-channel mosaic" if layers == 1 else "three channels of linear RGB"
         raise InputError(f"{name} holds {array.dtype} of shape {array.shape}; pass {wanted}, not a developed picture.")

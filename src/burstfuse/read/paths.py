@@ -14,8 +14,8 @@ PathLike = str | os.PathLike[str]
 
 MOSAIC_SUFFIXES = frozenset({".tif", ".tiff", ".png"})
 RAW_SUFFIXES = frozenset(
-    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".iiq", ".kdc", ".mef", ".mos", ".mrw"}
-    | {".nef", ".nrw", ".orf", ".ori", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw"}
+    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".gpr", ".iiq", ".kdc", ".mef", ".mos"}
+    | {".mrw", ".nef", ".nrw", ".orf", ".ori", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw"}
 )
 _WRITTEN_SUFFIXES = (".dng", ".tif", ".tiff")
 _CHALLENGE_FRAME = re.compile(r"(Scene-\d+)-in-(\d+)\.tiff?", re.IGNORECASE)
@@ -47,9 +47,9 @@ def expand_inputs(inputs: PathLike | Iterable[PathLike]) -> list[Path]:
         paths = [path for path in paths if not _CHALLENGE_OTHER.fullmatch(path.name)]
     seen = set()
     for path in paths:
-        if path.resolve() in seen:
+        if (real := os.path.realpath(path)) in seen:  # Unlike `resolve`, this accepts a loop of links.
             raise InputError(f"{path} is given twice; name each frame once.")
-        seen.add(path.resolve())
+        seen.add(real)
     scenes = sorted({frame[0] for frame in map(challenge_frame, paths) if frame})
     if len(scenes) > 1:
         folder = paths[0].parent
@@ -73,14 +73,18 @@ def _expand(item: Path) -> list[Path]:
         elif set("*?[") & set(str(item)):
             # The folder may itself have brackets in its name.
             found = list(item.parent.glob(item.name)) or list(map(Path, glob.glob(str(item))))  # noqa: PTH207
+        elif item.is_symlink():
+            raise InputError(f"{item} is a link that leads to no file; name the file itself.")
         else:
             raise InputError(f"{item} does not exist; check the path.")
+        files = [path for path in found if not path.name.startswith(".") and not path.is_dir()]
     except OSError as error:
         raise InputError(f"{item} cannot be opened ({error.strerror}); check the path and its permissions.") from error
-    files = [path for path in found if not path.name.startswith(".") and not path.is_dir()]
     # RAW files win, so that exports and sidecars beside them are passed over.
     for suffixes in (RAW_SUFFIXES, MOSAIC_SUFFIXES):
         frames = [path for path in files if path.suffix.lower() in suffixes]
         if frames := _without_results(frames):
             return sorted(frames, key=natural_key)
+    if merges := [path for path in files if path.suffix.lower() == ".dng"]:  # There is nothing else to merge.
+        return sorted(merges, key=natural_key)
     raise InputError(f"{item} has no RAW, TIFF or PNG frames; check the path.")

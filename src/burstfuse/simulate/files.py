@@ -16,7 +16,8 @@ from burstfuse.simulate.camera import Simulation
 from burstfuse.simulate.dataset import SimulatedSet
 from burstfuse.tiff import LONG, SHORT, Code, Tag, TiffWriter, fraction_tag, text_tag
 from burstfuse.tiles import Box
-from burstfuse.write.dng import camera_tags, raw_tags, strip_tags
+from burstfuse.write.dng import camera_tags, raw_tags
+from burstfuse.write.layout import strip_tags
 from burstfuse.write.metadata import shot_tags
 from burstfuse.write.target import make_folder, write_bytes
 

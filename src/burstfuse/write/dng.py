@@ -1,7 +1,7 @@
 """DNG files in camera space, which raw editors develop like the camera's own."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import BinaryIO
 
 import cv2
@@ -10,29 +10,47 @@ import numpy as np
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Camera
 from burstfuse.cfa import LINEAR, parse_cfa
+from burstfuse.gain_table import cropped_gain_table
 from burstfuse.jit import helper, kernel
 from burstfuse.parallel import parallel_stream
-from burstfuse.read.camera import D65
+from burstfuse.read.dng_colour import D65
 from burstfuse.read.tags import AS_SHOT_TAGS, CFA, LINEAR_RAW
 from burstfuse.settings import DngKind
-from burstfuse.tiff import BYTE, LONG, SHORT, SRATIONAL, Code, Tag, TiffWriter, fraction_tag, text_tag
+from burstfuse.tiff import (
+    BYTE,
+    FLOAT_SAMPLES,
+    LONG,
+    SHORT,
+    SRATIONAL,
+    Code,
+    Compression,
+    Tag,
+    TiffWriter,
+    fraction_tag,
+    text_tag,
+)
 from burstfuse.tiles import Box
+from burstfuse.write.brightness import Brightness
+from burstfuse.write.layout import YCBCR, image_tags, placed_strip_tags, short_tags, strip_tags
 from burstfuse.write.metadata import shot_tags
 
 # A high white level keeps deep shadows out of float16's subnormal range.
 _FLOAT_WHITE, _INTEGER_WHITE = 32768, 65535
 _TILE_PX = 288
-_PLAIN, _JPEG, _DEFLATE, _FLOAT_PREDICTOR, _YCBCR = 1, 7, 8, 3, 6
+_FLOAT_PREDICTOR = 3
+# The minor version of DNG that brought each kind of gain table. Older readers pass over them.
+_TABLE_VERSIONS: dict[int, int] = {Code.ProfileGainTableMap: 6, Code.ProfileGainTableMap2: 7}
 
 
 def write_dng(
-    file: BinaryIO, kind: DngKind, camera_rgb: Floats, camera: Camera, cfa: Array, stops: float, preview: Array
+    file: BinaryIO, kind: DngKind, camera_rgb: Floats, cfa: Array, brightness: Brightness, preview: Array
 ) -> None:
-    """Write (3, H, W) values whose white is 2 ** `stops`. BaselineExposure makes up for that.
+    """Write (3, H, W) values whose white is 2 ** `brightness.stops`.
 
     Args:
         preview: (h, w, 3) 8-bit sRGB, cropped but not turned.
     """
+    camera, stops = brightness.camera, brightness.stops
     crop = Box(*camera.crop or (0, 0, *camera_rgb.shape[1:]))
     pattern = (cfa if len(cfa) == 1 else parse_cfa("RGGB")) if kind == "mosaic" and not camera.monochrome else None
     stored = Box(0, 0, *camera_rgb.shape[1:])
@@ -60,9 +78,21 @@ def write_dng(
     else:
         data = _float_tiles(writer, scaled, shape, picks.shape[1])
     raw = [*raw_tags(shape, layers, pattern, crop), *data, Tag(Code.WhiteLevel, LONG, (white,) * layers)]
-    raw += _shorts({Code.SampleFormat: (1 if kind == "int16" else 3,) * layers})
-    first = [*_preview_tags(writer, preview), Tag(Code.SubIFDs, LONG, (writer.add_directory(raw),))]
-    writer.finish([*first, *camera_tags(camera, stops), *shot_tags(writer, camera)])
+    raw += short_tags({Code.SampleFormat: (1 if kind == "int16" else FLOAT_SAMPLES,) * layers})
+    raw += _framing_tags(camera)
+    first = [*camera_tags(camera), *brightness.first_tags(is_mosaic=pattern is not None)]
+    if table := camera.gain_table:
+        (raw if table.code == Code.ProfileGainTableMap else first).append(
+            cropped_gain_table(table, stored, camera_rgb.shape[1:])
+        )
+        first.append(Tag(Code.DNGVersion, BYTE, bytes((1, _TABLE_VERSIONS[table.code], 0, 0))))
+    first += [*_preview_tags(writer, preview), Tag(Code.SubIFDs, LONG, (writer.add_directory(raw),))]
+    writer.finish([*first, *shot_tags(writer, camera, brightness.bias_tag())])
+
+
+def _framing_tags(camera: Camera) -> list[Tag]:
+    tags = [fraction_tag(Code.DefaultUserCrop, np.array(camera.user_crop))] if camera.user_crop else []
+    return tags if camera.scale == (1, 1) else [*tags, fraction_tag(Code.DefaultScale, np.array(camera.scale[::-1]))]
 
 
 def _integer_strip(writer: TiffWriter, scaled: Callable[[Box], Floats], shape: tuple[int, int]) -> list[Tag]:
@@ -70,7 +100,7 @@ def _integer_strip(writer: TiffWriter, scaled: Callable[[Box], Floats], shape: t
     bands = [Box(top, 0, min(16, shape[0] - top), shape[1]) for top in range(0, shape[0], 16)]
     parts = parallel_stream(lambda box: np.rint(scaled(box).clip(0)).astype("<u2").tobytes(), bands, "Writing")
     offsets, sizes = zip(*((writer.add(part), len(part)) for part in parts), strict=True)
-    return _strip_tags(offsets[0], sum(sizes), shape[0])
+    return placed_strip_tags(offsets[0], sum(sizes), shape[0])
 
 
 def _float_tiles(writer: TiffWriter, scaled: Callable[[Box], Floats], shape: tuple[int, int], period: int) -> list[Tag]:
@@ -90,42 +120,16 @@ def _float_tiles(writer: TiffWriter, scaled: Callable[[Box], Floats], shape: tup
     tiles = parallel_stream(encode, boxes, "Writing")
     offsets, sizes = zip(*((writer.add(tile), len(tile)) for tile in tiles), strict=True)
     return [
-        *_shorts({Code.TileWidth: side, Code.TileLength: side}),
-        *_shorts({Code.Compression: _DEFLATE, Code.Predictor: _FLOAT_PREDICTOR}),
+        *short_tags({Code.TileWidth: side, Code.TileLength: side}),
+        *short_tags({Code.Compression: Compression.DEFLATE, Code.Predictor: _FLOAT_PREDICTOR}),
         Tag(Code.TileOffsets, LONG, offsets),
         Tag(Code.TileByteCounts, LONG, sizes),
     ]
 
 
-def _shorts(values: dict[int, int | Sequence[int]]) -> list[Tag]:
-    return [Tag(code, SHORT, tuple(np.ravel(value).tolist())) for code, value in values.items()]
-
-
-def _image_tags(shape: tuple[int, ...], layers: int, bits: int, photometric: int, compression: int) -> list[Tag]:
-    longs = {Code.NewSubfileType: int(photometric == _YCBCR), Code.ImageLength: shape[0], Code.ImageWidth: shape[1]}
-    shorts: dict[int, int | Sequence[int]] = {
-        Code.BitsPerSample: (bits,) * layers,
-        Code.Compression: compression,
-        Code.Photometric: photometric,
-        Code.SamplesPerPixel: layers,
-        Code.PlanarConfiguration: 1,
-    }
-    return [*(Tag(code, LONG, (value,)) for code, value in longs.items()), *_shorts(shorts)]
-
-
-def strip_tags(writer: TiffWriter, data: bytes, rows: int) -> list[Tag]:
-    """Write an image as one strip."""
-    return _strip_tags(writer.add(data), len(data), rows)
-
-
-def _strip_tags(offset: int, size: int, rows: int) -> list[Tag]:
-    values = {Code.StripOffsets: offset, Code.StripByteCounts: size, Code.RowsPerStrip: rows}
-    return [Tag(code, LONG, (value,)) for code, value in values.items()]
-
-
 def raw_tags(shape: tuple[int, int], layers: int, pattern: Array | None, crop: Box | None) -> list[Tag]:
     """Return the tags that describe uncompressed 16-bit raw data."""
-    tags = _image_tags(shape, layers, 16, LINEAR_RAW if pattern is None else CFA, _PLAIN)
+    tags = image_tags(shape, layers, 16, LINEAR_RAW if pattern is None else CFA, Compression.NONE)
     if pattern is not None:
         tags += [Tag(Code.CFARepeatPatternDim, SHORT, pattern.shape[1:]), Tag(Code.CFAPattern, BYTE, pattern.tobytes())]
     if crop:
@@ -138,14 +142,14 @@ def _preview_tags(writer: TiffWriter, preview: Array) -> list[Tag]:
     options = (cv2.IMWRITE_JPEG_QUALITY, 88, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420)
     data = cv2.imencode(".jpg", cv2.cvtColor(preview, cv2.COLOR_RGB2BGR), options)[1].tobytes()
     return [
-        *_image_tags(preview.shape, 3, 8, _YCBCR, _JPEG),
+        *image_tags(preview.shape, 3, 8, YCBCR, Compression.JPEG),
         *strip_tags(writer, data, len(preview)),
         Tag(Code.YCbCrSubSampling, SHORT, (2, 2)),
         fraction_tag(Code.ReferenceBlackWhite, np.array([0, 255, 128, 255, 128, 255]), denominator=1),
     ]
 
 
-def camera_tags(camera: Camera, stops: float = 0.0) -> list[Tag]:
+def camera_tags(camera: Camera) -> list[Tag]:
     """Return the first directory's tags that make it a DNG and give the camera's colours and orientation."""
     tags = [
         Tag(Code.DNGVersion, BYTE, bytes((1, 4, 0, 0))),
@@ -155,7 +159,7 @@ def camera_tags(camera: Camera, stops: float = 0.0) -> list[Tag]:
         text_tag(Code.Make, camera.make or "Unknown"),
         text_tag(Code.Model, camera.model or "Unknown"),
         text_tag(Code.UniqueCameraModel, camera.name or "Unknown camera"),
-        fraction_tag(Code.BaselineExposure, camera.baseline_ev + stops, SRATIONAL),
+        fraction_tag(Code.BaselineExposure, camera.baseline_ev, SRATIONAL),
         *camera.dng_tags,
     ]
     codes = {tag.code for tag in tags}

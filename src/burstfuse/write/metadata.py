@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from burstfuse.burst import Camera, Exif
 from burstfuse.read.tags import SOFTWARE
-from burstfuse.tiff import LONG, SHORT, UNDEFINED, Code, Tag, TiffWriter, text_tag
+from burstfuse.tiff import LONG, SHORT, UNDEFINED, Code, Directory, Tag, TiffWriter, text_tag
 
 
 def shot_tags(writer: TiffWriter, camera: Camera, *photo_tags: Tag) -> list[Tag]:
@@ -27,3 +27,21 @@ def exif_block(camera: Camera) -> bytes:
     tags = shot_tags(writer, replace(camera, exif=Exif(*map(tuple, small))), Tag(Code.ColorSpace, SHORT, (1,)))
     writer.finish([*tags, Tag(Code.Orientation, SHORT, (1,))])
     return buffer.getvalue()
+
+
+def exr_attributes(camera: Camera) -> dict[str, str | float]:
+    """Return the shot under the names that OpenEXR has for it."""
+    main, photo = Directory(camera.exif.main), camera.exif.photo_directory
+    attributes: dict[str, str | float] = {
+        "cameraMake": camera.make,
+        "cameraModel": camera.model,
+        "lensMake": photo.text(Code.LensMake),
+        "lensModel": photo.text(Code.LensModel),
+        "owner": main.text(Code.Copyright) or main.text(Code.Artist),
+        "capDate": photo.text(Code.DateTimeOriginal),
+        "expTime": photo.number(Code.ExposureTime),
+        "aperture": photo.number(Code.FNumber),
+        "isoSpeed": photo.number(Code.ISO),
+        "nominalFocalLength": photo.number(Code.FocalLength),
+    }
+    return {name: value for name, value in attributes.items() if value}

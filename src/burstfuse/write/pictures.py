@@ -7,30 +7,46 @@ import cv2
 import numpy as np
 
 from burstfuse.arrays import Array, Floats
+from burstfuse.burst import Camera
 from burstfuse.errors import OutputError
-from burstfuse.read.tags import SOFTWARE
+from burstfuse.tiff import FLOAT_SAMPLES, LONG, UNDEFINED, Code, Compression, Tag, TiffWriter, fraction_tag
+from burstfuse.write.layout import RGB, image_tags, short_tags
+from burstfuse.write.metadata import exr_attributes, shot_tags
 
 # Red, green, blue and white of sRGB, as x and y.
 _CHROMATICITIES = (0.64, 0.33, 0.3, 0.6, 0.15, 0.06, 0.3127, 0.329)
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
 ULTRA_HDR_PX = 8192
+_STRIP_ROWS, _PIXELS_PER_INCH, _INCH = 64, 72, 2
 
 
-def write_linear(file: BinaryIO, kind: str, linear_srgb: Floats) -> None:
-    """Write contiguous (H, W, 3) float32 as ``"exr"`` or ``"tif"``."""
-    if kind == "tif":
-        import imagecodecs
-        import tifffile
+def write_tiff(file: BinaryIO, linear_srgb: Floats, camera: Camera) -> None:
+    """Write contiguous (H, W, 3) float32."""
+    import imagecodecs
 
-        icc = imagecodecs.cms_profile("rgb", whitepoint=_CHROMATICITIES[6:], primaries=_CHROMATICITIES[:6], gamma=1.0)
-        tifffile.imwrite(file, linear_srgb, photometric="rgb", software=SOFTWARE, iccprofile=icc, metadata=None)
-        return
+    icc = imagecodecs.cms_profile("rgb", whitepoint=_CHROMATICITIES[6:], primaries=_CHROMATICITIES[:6], gamma=1.0)
+    writer, tops = TiffWriter(file), range(0, len(linear_srgb), _STRIP_ROWS)
+    strips = [linear_srgb[top : top + _STRIP_ROWS].astype("<f4", copy=False).data.cast("B") for top in tops]
+    tags = [
+        *image_tags(linear_srgb.shape, 3, 32, RGB, Compression.NONE),
+        *short_tags({Code.SampleFormat: (FLOAT_SAMPLES,) * 3, Code.RowsPerStrip: _STRIP_ROWS, Code.Orientation: 1}),
+        *short_tags({Code.ResolutionUnit: _INCH}),
+        *(fraction_tag(code, _PIXELS_PER_INCH, denominator=1) for code in (Code.XResolution, Code.YResolution)),
+        Tag(Code.StripOffsets, LONG, tuple(map(writer.add, strips))),
+        Tag(Code.StripByteCounts, LONG, tuple(map(len, strips))),
+        Tag(Code.ICCProfile, UNDEFINED, icc),
+    ]
+    writer.finish([*tags, *shot_tags(writer, camera)])
+
+
+def write_exr(file: BinaryIO, linear_srgb: Floats, camera: Camera) -> None:
+    """Write contiguous (H, W, 3) float32."""
     import OpenEXR
 
     # Lossless compression saves about a tenth of float32, and takes ten times as long.
     header = {"compression": OpenEXR.NO_COMPRESSION, "type": OpenEXR.scanlineimage, "chromaticities": _CHROMATICITIES}
     try:
-        OpenEXR.File(header, {"RGB": linear_srgb}).write(file)
+        OpenEXR.File(header | exr_attributes(camera), {"RGB": linear_srgb}).write(file)
     except RuntimeError as error:  # How the library passes on a failed write.
         raise OSError(str(error).splitlines()[0]) from error
 
