@@ -8,10 +8,12 @@ import numpy as np
 import OpenEXR
 import pytest
 import rawpy
+import tifffile
 from conftest import CLEAN, command, leaves, needs, photograph, through_files
-from dngs import exiftool, integers, write_dng
+from dngs import MOSAIC, exiftool, integers, write_dng
 
 from burstfuse import InputError, fuse, read_burst
+from burstfuse.card.batch import plan_jobs
 from burstfuse.read.tags import read_tags
 from burstfuse.tiff import BYTE, LONG, SHORT, UNDEFINED, Code, Tag, TiffWriter, fraction_tag, text_tag
 from burstfuse.write.dng import raw_tags
@@ -68,9 +70,22 @@ def test_a_small_raw_is_balanced_once(tmp_path):
     assert libraws_tint(path) == pytest.approx(1, abs=0.02)
 
 
-def test_nikons_high_efficiency_files_are_refused_by_name(tmp_path):
+def test_nikons_high_efficiency_files_are_refused_by_name_until_they_are_converted(tmp_path):
+    nef(tmp_path / "a.nef", bytes(999), (64, 96), Tag(0x93, SHORT, (14,)), model="Z 9")
     with pytest.raises(InputError, match="High Efficiency"):
-        read_burst(nef(tmp_path / "a.nef", bytes(999), (64, 96), Tag(0x93, SHORT, (14,)), model="Z 9"))
+        read_burst(tmp_path)
+    converted = write_dng(tmp_path / "a.dng", np.ones((64, 96), "u2"))
+    assert [frame.path for frame in read_burst(tmp_path).frames] == [converted]
+    assert [job.frames for job in plan_jobs(tmp_path, tmp_path / "out", "dng")] == [(converted,)]
+
+
+def test_every_frame_of_a_pentax_file_is_read(tmp_path):
+    frames = np.random.default_rng(0).integers(0, 4000, (4, 64, 96), np.uint16)
+    names = [(271, "s", 0, "PENTAX"), (272, "s", 0, "PENTAX K-3 II")]
+    with tifffile.TiffWriter(tmp_path / "a.pef") as file:
+        for frame in frames:
+            file.write(frame, photometric="cfa", extratags=[*names, *MOSAIC], metadata=None)
+    assert np.array_equal([frame.samples[0] for frame in read_burst(tmp_path).frames], frames)
 
 
 def directory(*entries):

@@ -39,7 +39,7 @@ class Code(IntEnum):
     CameraCalibration1, CameraCalibration2, AnalogBalance, LensInfo, ShadowScale = 50723, 50724, 50727, 50736, 50739
     CalibrationIlluminant2, CameraCalibrationSignature, ProfileCalibrationSignature = 50779, 50931, 50932
     RowInterleaveFactor, BaselineExposureOffset, DefaultBlackRender, DefaultUserCrop = 50975, 51109, 51110, 51125
-    XResolution, YResolution, ResolutionUnit = 282, 283, 296
+    XResolution, YResolution, ResolutionUnit, FlashpixVersion = 282, 283, 296, 40960
     ProfileGainTableMap, ProfileGainTableMap2, ColumnInterleaveFactor = 52525, 52544, 52547
 
 

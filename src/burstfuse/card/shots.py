@@ -11,7 +11,7 @@ from burstfuse.errors import InputError
 from burstfuse.parallel import parallel_map
 from burstfuse.read.camera_raw import stated_exposure
 from burstfuse.read.libraw import opened
-from burstfuse.read.paths import RAW_SUFFIXES, natural_key
+from burstfuse.read.paths import RAW_SUFFIXES, natural_key, without_copies
 from burstfuse.read.tags import FileTags, read_tags
 from burstfuse.tiff import Code
 
@@ -56,9 +56,7 @@ def find_shots(card: Path) -> list[Shot]:
     for folder, folders, names in os.walk(card, onerror=unreadable):
         folders[:] = filter(_is_shown, folders)
         raws = [Path(folder, name) for name in names if _is_shown(name) and Path(name).suffix.lower() in RAW_SUFFIXES]
-        # A DNG beside a camera file of its name is a converted copy.
-        originals = {path.stem for path in raws if path.suffix.lower() != ".dng"}
-        paths += [path for path in raws if path.suffix.lower() != ".dng" or path.stem not in originals]
+        paths += without_copies(raws)
         if len(paths) > MAX_FILES:
             raise InputError(f"{card} holds more than {MAX_FILES:,} RAW files; name one of its folders.")
     shots = [shot for shot in parallel_map(_read_shot, _in_order_taken(paths), "Reading headers") if shot]

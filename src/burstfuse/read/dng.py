@@ -35,6 +35,8 @@ def decode_dng(path: Path, tags: FileTags, count: int) -> Decoded:
         raise
     except Exception as error:  # Decoders raise anything at all on damaged data.
         raise damaged(path) from error
+    if len(stored) != len(cfa):
+        raise damaged(path)
     samples = as_samples(stored if len(cfa) == 3 else stored[0], len(cfa), str(path))
     left, top = np.resize(raw.numbers(Code.DefaultCropOrigin), 2)
     width, height = np.resize(raw.numbers(Code.DefaultCropSize), 2)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from burstfuse.burst import MAX_FRAMES
 from burstfuse.errors import InputError
+from burstfuse.read.refusals import closed_compression
 from burstfuse.read.tags import read_tags
 
 PathLike = str | os.PathLike[str]
@@ -57,6 +58,18 @@ def expand_inputs(inputs: PathLike | Iterable[PathLike]) -> list[Path]:
     return paths
 
 
+def without_copies(paths: list[Path]) -> list[Path]:
+    """Of a camera file and the DNG of its name, keep the camera's, unless only the converted copy can be decoded."""
+    copies = {path.with_suffix(""): path for path in paths if path.suffix.lower() == ".dng"}
+    pairs = [
+        (path, copy)
+        for path in paths
+        if (copy := copies.get(path.with_suffix(""), path)).suffix.lower() != path.suffix.lower()
+    ]
+    spare = {original if closed_compression(read_tags(original)) else copy for original, copy in pairs}
+    return [path for path in paths if path not in spare]
+
+
 def _without_results(paths: list[Path]) -> list[Path]:
     """Leave out earlier merges that were saved beside their frames."""
     if len(paths) > 2 * MAX_FRAMES:  # About to be refused, which should not wait for every file to be opened.
@@ -84,7 +97,7 @@ def _expand(item: Path) -> list[Path]:
     for suffixes in (RAW_SUFFIXES, MOSAIC_SUFFIXES):
         frames = [path for path in files if path.suffix.lower() in suffixes]
         if frames := _without_results(frames):
-            return sorted(frames, key=natural_key)
+            return sorted(without_copies(frames), key=natural_key)
     if merges := [path for path in files if path.suffix.lower() == ".dng"]:  # There is nothing else to merge.
         return sorted(merges, key=natural_key)
     raise InputError(f"{item} has no RAW, TIFF or PNG frames; check the path.")

@@ -32,6 +32,13 @@ def undecodable(path: Path, tags: FileTags) -> InputError:
     )
 
 
+def closed_compression(tags: FileTags) -> str | None:
+    """Name the file's compression, if it is one that only other programs can convert."""
+    if Compression.of(tags.raw) == Compression.VC5:
+        return "GoPro's VC-5"
+    return "Nikon's High Efficiency" if tags.maker.high_efficiency else None
+
+
 def check_header(path: Path, start: bytes, tags: FileTags) -> None:
     """Refuse what a file's first bytes and its tags show to be unreadable."""
     raw, period = tags.raw, tags.raw.numbers(Code.CFARepeatPatternDim).astype(int).tolist()
@@ -40,12 +47,8 @@ def check_header(path: Path, start: bytes, tags: FileTags) -> None:
             raise InputError(f"{path} is a {kind} picture, not a RAW file; pass the camera's RAW files instead.")
     if start.startswith(_FOVEON):
         raise InputError(f"{path} is from a Foveon sensor; {TO_LINEAR_DNG}.")
-    if Compression.of(raw) == Compression.VC5:
-        raise InputError(f"{path} has GoPro's VC-5 compression, which cannot be decoded here; {_TO_PLAIN_DNG}.")
-    if tags.maker.high_efficiency:
-        raise InputError(
-            f"{path} has Nikon's High Efficiency compression, which cannot be decoded here; {_TO_PLAIN_DNG}."
-        )
+    if compression := closed_compression(tags):
+        raise InputError(f"{path} has {compression} compression, which cannot be decoded here; {_TO_PLAIN_DNG}.")
     if period not in ([], [2, 2], [6, 6]):
         kind = "Quad Bayer" if period in _QUAD_PERIODS else "x".join(map(str, period[:2]))
         raise InputError(f"{path} has a {kind} colour filter pattern; {TO_LINEAR_DNG}.")

@@ -7,6 +7,8 @@ from burstfuse.burst import Camera, Exif
 from burstfuse.read.tags import SOFTWARE
 from burstfuse.tiff import LONG, SHORT, UNDEFINED, Code, Directory, Tag, TiffWriter, text_tag
 
+_SRGB, _UNCALIBRATED = 1, 65535
+
 
 def shot_tags(writer: TiffWriter, camera: Camera, *photo_tags: Tag) -> list[Tag]:
     """Write the EXIF and GPS directories, and return the tags that the first directory needs for the shot."""
@@ -20,11 +22,17 @@ def shot_tags(writer: TiffWriter, camera: Camera, *photo_tags: Tag) -> list[Tag]
     return tags
 
 
+def picture_tags(*, is_srgb: bool) -> list[Tag]:
+    """Return the EXIF tags that a developed picture must have."""
+    space = _SRGB if is_srgb else _UNCALIBRATED
+    return [Tag(Code.ColorSpace, SHORT, (space,)), Tag(Code.FlashpixVersion, UNDEFINED, b"0100")]
+
+
 def exif_block(camera: Camera) -> bytes:
     """Return the EXIF of an upright sRGB picture, within the 64 kB that JPEG allows it."""
     small = ([tag for tag in tags if len(tag.values) <= 2048] for tags in camera.exif)
     writer = TiffWriter(buffer := io.BytesIO())
-    tags = shot_tags(writer, replace(camera, exif=Exif(*map(tuple, small))), Tag(Code.ColorSpace, SHORT, (1,)))
+    tags = shot_tags(writer, replace(camera, exif=Exif(*map(tuple, small))), *picture_tags(is_srgb=True))
     writer.finish([*tags, Tag(Code.Orientation, SHORT, (1,))])
     return buffer.getvalue()
 

@@ -11,7 +11,7 @@ from burstfuse.burst import Camera
 from burstfuse.errors import OutputError
 from burstfuse.tiff import FLOAT_SAMPLES, LONG, UNDEFINED, Code, Compression, Tag, TiffWriter, fraction_tag
 from burstfuse.write.layout import RGB, image_tags, short_tags
-from burstfuse.write.metadata import exr_attributes, shot_tags
+from burstfuse.write.metadata import exr_attributes, picture_tags, shot_tags
 
 # Red, green, blue and white of sRGB, as x and y.
 _CHROMATICITIES = (0.64, 0.33, 0.3, 0.6, 0.15, 0.06, 0.3127, 0.329)
@@ -36,7 +36,7 @@ def write_tiff(file: BinaryIO, linear_srgb: Floats, camera: Camera) -> None:
         Tag(Code.StripByteCounts, LONG, tuple(map(len, strips))),
         Tag(Code.ICCProfile, UNDEFINED, icc),
     ]
-    writer.finish([*tags, *shot_tags(writer, camera)])
+    writer.finish([*tags, *shot_tags(writer, camera, *picture_tags(is_srgb=False))])
 
 
 def write_exr(file: BinaryIO, linear_srgb: Floats, camera: Camera) -> None:
