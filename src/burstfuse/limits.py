@@ -1,5 +1,6 @@
 """Memory: how much there is, how much was used, and whether a burst will fit, judged before it is decoded."""
 
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -12,9 +13,12 @@ _RESULT_BYTES, _FIXED_BYTES = 24, 600e6
 
 def memory_bytes() -> float:
     """Return the machine's memory, or its container's share."""
-    import psutil
+    if hasattr(os, "sysconf"):  # Importing psutil would slow every run.
+        limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    else:
+        import psutil
 
-    limits = [psutil.virtual_memory().total]
+        limits = [psutil.virtual_memory().total]
     with suppress(OSError, ValueError):
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(limits)

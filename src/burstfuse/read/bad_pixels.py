@@ -15,6 +15,8 @@ _MOST_DEFECTS, _LARGEST_SHARE = 2**20, 1 / 8
 
 def listed_defects(opcodes: list[Opcode], decoded: Decoded, raw: Directory) -> tuple[Array, tuple[str, ...]]:
     """Return the (K, 2) sites (y, x), each once and in order, and a note if an opcode names too many."""
+    if not opcodes:  # `np.unique` has slow imports.
+        return np.empty((0, 2), np.int64), ()
     shape = decoded.samples.shape[1:]
     room, found = min(_MOST_DEFECTS, int(_LARGEST_SHARE * shape[0] * shape[1])), [np.empty(0, np.int64)]
     notes: tuple[str, ...] = ()
