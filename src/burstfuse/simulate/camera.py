@@ -8,7 +8,8 @@ import numpy as np
 from burstfuse.arrays import Floats
 from burstfuse.burst import Burst, Camera, Frame
 from burstfuse.parallel import parallel_map
-from burstfuse.simulate.movement import random_shake, random_subject, random_viewpoint
+from burstfuse.simulate.mishaps import spoil_file, spoil_light
+from burstfuse.simulate.movement import random_shake, random_subject, random_viewpoint, swaying
 from burstfuse.simulate.sensor import VirtualSensor
 from burstfuse.simulate.settings import Shoot
 
@@ -42,7 +43,7 @@ def shoot(linear_srgb: Floats, settings: Shoot, rng: np.random.Generator, *, mar
     spec, handling, reference = settings.sensor, settings.handling, settings.reference
     shape = linear_srgb.shape[0] - 2 * margin_px, linear_srgb.shape[1] - 2 * margin_px
     scene = cv2.transform(linear_srgb.astype(np.float32), np.linalg.inv(spec.colour.camera_to_srgb))
-    subjects = [random_subject(scene, handling.subject_px, rng) for _ in range(handling.subjects)]
+    subjects = [random_subject(scene, handling, rng) for _ in range(handling.subjects)]
     sensor = VirtualSensor(spec, shape, rng)
     stated = np.divide(settings.exposures, settings.exposures[reference])
     errors = {value: 1 + settings.shutter_error * rng.uniform(-1, 1) * (value != 1) for value in stated.tolist()}
@@ -66,11 +67,15 @@ def shoot(linear_srgb: Floats, settings: Shoot, rng: np.random.Generator, *, mar
             if length_px := handling.blur_px * rng.random() * (exposure / max(exposures)) ** 0.7:
                 light = cv2.filter2D(light, -1, random_shake(length_px, rng))
             offsets.append(random_viewpoint(shape, handling, rng))
+            if handling.sway_px:
+                offsets[-1] += swaying(shape, handling, rng)
             light = _seen_at(light, pixels + offsets[-1] + margin_px) * shading
+        mishap = dict(settings.spoilt).get(index)
+        counts = sensor.expose(spoil_light(light, mishap, rng) * np.float32(exposure), rng)
         frames.append(
             Frame(
                 name=f"frame {index}",
-                samples=sensor.expose(light * np.float32(exposure), rng),
+                samples=spoil_file(counts, mishap, spec.white_dn, rng),
                 cfa=sensor.cfa,
                 black_dn=np.full(sensor.cfa.shape, spec.black_dn, np.float32),
                 white_dn=spec.white_dn,

@@ -36,7 +36,7 @@ class Subject:
             area[:] = area * (1 - placed[..., 3:]) + placed[..., :3]
 
 
-def random_subject(scene: Floats, speed_px: float, rng: np.random.Generator) -> Subject:
+def random_subject(scene: Floats, handling: Handling, rng: np.random.Generator) -> Subject:
     """Cut a blob out of an (H, W, 3) scene, turn and tint it, and set it moving somewhere else."""
     side = max(12, int(min(scene.shape[:2]) * rng.uniform(0.1, 0.35)))
     room = np.subtract(scene.shape[:2], side)
@@ -48,9 +48,9 @@ def random_subject(scene: Floats, speed_px: float, rng: np.random.Generator) -> 
     opacity = np.clip((outline - radius) * side / rng.uniform(2.5, 6), 0, 1)[..., None]
     heading = rng.uniform(0, 2 * np.pi)
     return Subject(
-        sprite=np.concatenate([texture * opacity, opacity], 2).astype(np.float32),
+        sprite=np.concatenate([handling.subject_gain * texture * opacity, opacity], 2).astype(np.float32),
         corner_yx_px=np.rint(rng.uniform(0.1, 0.9, 2) * room),
-        velocity_yx_px=speed_px * np.sqrt(rng.random()) * np.array([np.sin(heading), np.cos(heading)]),
+        velocity_yx_px=handling.subject_px * np.sqrt(rng.random()) * np.array([np.sin(heading), np.cos(heading)]),
     )
 
 
@@ -68,6 +68,12 @@ def random_viewpoint(shape: tuple[int, int], handling: Handling, rng: np.random.
         length = max(shape) / rng.uniform(2, 5)
         offset += 0.5 * handling.parallax_px * np.stack([waves(rng, shape, length) for _ in range(2)])
     return offset
+
+
+def swaying(shape: tuple[int, int], handling: Handling, rng: np.random.Generator) -> Floats:
+    """Return (2, H, W) offsets that change within a dozen pixels, over the right-hand part of the frame."""
+    reach = 0.6 * handling.sway_px * (np.arange(shape[1]) >= (1 - handling.sway_share) * shape[1])
+    return np.stack([reach * waves(rng, shape, 10) for _ in range(2)], dtype=np.float32)
 
 
 def random_shake(length_px: float, rng: np.random.Generator) -> Floats:
