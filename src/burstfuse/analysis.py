@@ -9,8 +9,10 @@ from burstfuse.align.pyramid import build_pair
 from burstfuse.align.register import Registration, register
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Burst, Frame
-from burstfuse.calibrate.defects import NO_REPAIRS, Repairs, find_repairs
-from burstfuse.calibrate.exposure import exposure_ratio, measure_patches, patch_centres
+from burstfuse.calibrate.agreement import LEAST_ODD_SHARE, odd_shares
+from burstfuse.calibrate.exposure import Patches, black_error, exposure_ratio, measure_patches, patch_centres
+from burstfuse.calibrate.flaws.correction import Flaws
+from burstfuse.calibrate.flaws.search import find_flaws
 from burstfuse.calibrate.reference import rank_references
 from burstfuse.calibrate.sensor import Sensor, measure_sensors
 from burstfuse.calibrate.survey import Survey, rough_exposures, rough_ratio, survey_frame
@@ -21,6 +23,7 @@ from burstfuse.parallel import parallel_map
 
 _DIRECT_EV = 4.5  # Frames further from the reference than this are aligned through a frame in between.
 _MUCH_SHARPER_PX2 = 1.5
+_NO_FLAWS = Flaws()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -33,7 +36,8 @@ class FrameAnalysis:
         motion: From the reference to this frame, or None if the frame is dropped.
         blur_px2: Blur beyond the reference's, as a variance per axis; negative for a sharper frame.
         dropped: Why the frame is left out, or None.
-        repairs: Its hot and dead pixels.
+        odd: The share of the picture in which it differs from frames that agree, if that is unusually large; else 0.
+        flaws: The bad pixels and patterns of its sensor.
     """
 
     frame: Frame
@@ -43,7 +47,8 @@ class FrameAnalysis:
     motion: Motion | None
     blur_px2: float
     dropped: str | None
-    repairs: Repairs = NO_REPAIRS
+    odd: float
+    flaws: Flaws = _NO_FLAWS
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -76,7 +81,7 @@ class Analysis:
                 exposure=it.exposure,
                 motion=it.motion,
                 blur_px2=it.blur_px2,
-                repairs=it.repairs,
+                flaws=it.flaws,
             )
             for it in ordered
             if it.motion
@@ -102,16 +107,23 @@ def analyse(burst: Burst, *, reference: int | None = None, align: bool = True) -
     analysis = _analyse_against(ranking[0], surveys, rough, align)
     if (other := _better_reference(analysis, ranking)) is not None:
         second = _analyse_against(other, surveys, rough, align)
-        analysis = second if len(second.notes) <= len(analysis.notes) else analysis
-    analysis = replace(analysis, frames=_with_repairs(analysis.frames))
+        analysis = min(second, analysis, key=_faults)
+    analysis = replace(analysis, frames=_with_flaws(analysis.frames))
     return replace(analysis, frames=_with_refined_noise(analysis), notes=burst.notes + analysis.notes)
 
 
-def _with_repairs(frames: tuple[FrameAnalysis, ...]) -> tuple[FrameAnalysis, ...]:
+def _faults(analysis: Analysis) -> tuple[int, bool]:
+    """Return how many frames a reference loses, and whether it is the odd one out."""
+    return sum(it.motion is None for it in analysis.frames), analysis.frames[analysis.reference].odd > 0
+
+
+def _with_flaws(frames: tuple[FrameAnalysis, ...]) -> tuple[FrameAnalysis, ...]:
     used = [it for it in frames if not it.dropped]
-    found = find_repairs([it.frame for it in used], [it.sensor for it in used], np.array([it.exposure for it in used]))
-    repairs = dict(zip(used, found, strict=True))
-    return tuple(replace(it, repairs=repairs.get(it, NO_REPAIRS)) for it in frames)
+    sound = [it for it in used if not it.odd] or used
+    exposures, clipped = np.array([(it.exposure, it.clipped) for it in sound]).T
+    found = find_flaws([it.frame for it in sound], [it.sensor for it in sound], exposures, clipped)
+    flaws = {it.sensor: own for it, own in zip(sound, found, strict=True)}
+    return tuple(replace(it, flaws=flaws.get(it.sensor, Flaws(found[0].defects))) for it in frames)
 
 
 def _with_refined_noise(analysis: Analysis) -> tuple[FrameAnalysis, ...]:
@@ -129,8 +141,9 @@ def _better_reference(analysis: Analysis, ranking: list[int]) -> int | None:
     dropped = [index for index in ranking if frames[index].dropped]
     if len(dropped) > len(ranking) / 2:
         return dropped[0]
-    sharper = (i for i in ranking if frames[i].blur_px2 < -_MUCH_SHARPER_PX2 and 0.2 < frames[i].exposure < 1.3)
-    return next(sharper, None)
+    sound = [index for index in ranking if not (frames[index].dropped or frames[index].odd)]
+    sharper = (i for i in sound if frames[i].blur_px2 < -_MUCH_SHARPER_PX2 and 0.2 < frames[i].exposure < 1.3)
+    return next(iter(sound) if frames[analysis.reference].odd else sharper, None)
 
 
 def _analyse_against(reference: int, surveys: list[Survey], rough: Array, align: bool) -> Analysis:
@@ -140,24 +153,43 @@ def _analyse_against(reference: int, surveys: list[Survey], rough: Array, align:
             dropped[index] = "it is clipped all over" if survey.is_white else "it is black"
     wanted, still = set(range(len(surveys))) - set(dropped), Registration(motion=Motion.still(surveys[0].frame.shape))
     registrations = _align_all(reference, surveys, rough, wanted) if align else dict.fromkeys(wanted, still)
-    exposures = _exact_exposures(reference, surveys, rough, registrations)
+    patches = _aligned_patches(reference, surveys, registrations)
+    steps = _exposure_steps(reference, surveys, rough, set(registrations))
+    exposures = _exact_exposures(reference, steps, patches)
+    odd = odd_shares(patches, exposures)
+    sensors = _with_true_black(surveys, [step for step in steps if not odd.keys() & step[:2]], patches)
+    if any(sensor.black_error.any() for sensor in sensors.values()):
+        patches = {index: it.less(sensors[surveys[index].sensor].black_error) for index, it in patches.items()}
+        odd = odd_shares(patches, exposures := _exact_exposures(reference, steps, patches))
+    least_damage = min(survey.damaged for survey in surveys) + LEAST_ODD_SHARE
     frames = []
     for index, survey in enumerate(surveys):
         found = registrations.get(index)
         frames.append(
             FrameAnalysis(
                 frame=survey.frame,
-                sensor=survey.sensor,
+                sensor=sensors[survey.sensor],
                 exposure=exposures.get(index, float(rough[index] / rough[reference])),
                 clipped=survey.clipped,
                 motion=found.motion if found else None,
                 blur_px2=found.blur_px2 if found else 0.0,
                 dropped=None if found else dropped.get(index, "it could not be aligned with the reference"),
+                odd=max(odd.get(index, 0.0), survey.damaged * (survey.damaged > least_damage)),
             )
         )
-    notes = tuple(f"{it.frame.name} was left out: {it.dropped}." for it in frames if it.dropped)
+    notes = tuple(_note(it, index == reference) for index, it in enumerate(frames) if it.dropped or it.odd)
     least_clipped = min((surveys[index] for index in registrations), key=lambda survey: round(survey.clipped, 2))
     return Analysis(frames=tuple(frames), reference=reference, mean_rgb=least_clipped.mean_rgb, notes=notes)
+
+
+def _note(it: FrameAnalysis, is_reference: bool) -> str:
+    if it.dropped:
+        return f"{it.frame.name} was left out: {it.dropped}."
+    outcome = "The result shows that, as it is the reference" if is_reference else "It was used only where it agrees"
+    return (
+        f"{it.frame.name} differs from the other frames in {it.odd:.0%} of the picture, "
+        f"as after damage, a flash, flicker or a passer-by. {outcome}."
+    )
 
 
 def _align_all(reference: int, surveys: list[Survey], rough: Array, wanted: set[int]) -> dict[int, Registration]:
@@ -189,21 +221,42 @@ def _align_all(reference: int, surveys: list[Survey], rough: Array, wanted: set[
                 done[index] = found
 
 
-def _exact_exposures(
-    reference: int, surveys: list[Survey], rough: Array, registrations: dict[int, Registration]
-) -> dict[int, float]:
-    """Measure each frame against the nearest exposure already measured, working outwards from the reference."""
-    stops = np.log2(rough / rough[reference])
-    order = sorted(registrations, key=lambda index: (index != reference, abs(stops[index])))
-    centres = patch_centres(surveys[reference].frame)
+def _aligned_patches(reference: int, surveys: list[Survey], aligned: dict[int, Registration]) -> dict[int, Patches]:
+    centres, indices = patch_centres(surveys[reference].frame), list(aligned) if len(aligned) > 1 else []
     measured = parallel_map(
-        lambda i: measure_patches(surveys[i].frame, surveys[i].sensor, centres + registrations[i].motion.at(centres)),
-        order if len(order) > 1 else [],
+        lambda i: measure_patches(surveys[i].frame, surveys[i].sensor, centres + aligned[i].motion.at(centres)), indices
     )
-    patches = dict(zip(order, measured, strict=False))
+    return dict(zip(indices, measured, strict=True))
+
+
+def _exposure_steps(
+    reference: int, surveys: list[Survey], rough: Array, used: set[int]
+) -> list[tuple[int, int, float]]:
+    """Return, outwards from the reference, each frame, the nearest exposure before it, and their rough ratio."""
+    stops, steps = np.log2(rough / rough[reference]), []
+    order = sorted(used, key=lambda index: (index != reference, abs(stops[index])))
+    for done, index in enumerate(order[1:], 1):
+        anchor = min(order[:done], key=lambda other: round(abs(stops[index] - stops[other])))
+        steps.append((index, anchor, rough_ratio(surveys[index], surveys[anchor])))
+    return steps
+
+
+def _exact_exposures(
+    reference: int, steps: list[tuple[int, int, float]], patches: dict[int, Patches]
+) -> dict[int, float]:
+    ratios = parallel_map(lambda step: exposure_ratio(patches[step[0]], patches[step[1]], step[2]), steps)
     exposures = {reference: 1.0}
-    for index in order[1:]:
-        anchor = min(exposures, key=lambda other: round(abs(stops[index] - stops[other])))
-        guess = rough_ratio(surveys[index], surveys[anchor])
-        exposures[index] = exposures[anchor] * exposure_ratio(patches[index], patches[anchor], guess)
+    for (index, anchor, _), ratio in zip(steps, ratios, strict=True):
+        exposures[index] = exposures[anchor] * ratio
     return exposures
+
+
+def _with_true_black(
+    surveys: list[Survey], steps: list[tuple[int, int, float]], patches: dict[int, Patches]
+) -> dict[Sensor, Sensor]:
+    """Return each sensor with the error in its black level, as its own frames of unequal exposure show it."""
+    pairs: dict[Sensor, list[tuple[Patches, Patches, float]]] = {survey.sensor: [] for survey in surveys}
+    for index, anchor, ratio in steps:
+        if surveys[index].sensor is surveys[anchor].sensor and abs(np.log2(ratio)) > 0.5:
+            pairs[surveys[index].sensor].append((patches[index], patches[anchor], ratio))
+    return {sensor: replace(sensor, black_error=black_error(own)) for sensor, own in pairs.items()}

@@ -23,6 +23,14 @@ def mirrored(index: int, length: int) -> int:
     return index if index < length else 2 * length - 2 - index
 
 
+@helper
+def ramp(value: float | np.float32, start: float, end: float) -> np.float32:
+    """Return 0 up to `start`, 1 from `end`, and a smooth step in between."""
+    t = (np.float32(value) - np.float32(start)) * np.float32(1 / (end - start))
+    t = min(max(t, np.float32(0)), np.float32(1))
+    return t * t * (np.float32(3) - t - t)
+
+
 @kernel
 def box_mean(plane: Floats, side: int) -> Floats:
     """Return the mean over a square, mirrored at the edges, of a plane at least 16 a side.

@@ -6,7 +6,6 @@ import numpy as np
 
 from burstfuse.analysis import analyse
 from burstfuse.burst import Burst
-from burstfuse.cfa import tile_pattern
 from burstfuse.errors import InputError
 from burstfuse.image import FusedImage
 from burstfuse.merge.tile import merge_tile
@@ -14,9 +13,10 @@ from burstfuse.merge.usage import Usage
 from burstfuse.models import load_model
 from burstfuse.parallel import parallel_map
 from burstfuse.read.paths import PathLike
-from burstfuse.render.highlights import repair_highlights
+from burstfuse.render.highlights import Highlights
 from burstfuse.render.lens import gains_within, undistort
 from burstfuse.restore import classic, learned
+from burstfuse.restore.monochrome import as_grey_rgb
 from burstfuse.restore.network import Network
 from burstfuse.restore.roots import balancing_gains
 from burstfuse.settings import check_strengths
@@ -54,7 +54,7 @@ def fuse(
     frame, camera = sources[0].frame, sources[0].frame.camera
     gains = balancing_gains(analysis.mean_rgb)
     clip = max(sources, key=lambda source: source.ceiling).sensor.clip
-    neutral = camera.colour.neutral.astype(np.float32)[:, None, None]
+    highlights = Highlights(frame.shape, clip, camera.colour.neutral)
     camera_rgb, usage = np.empty((3, *frame.shape), np.float32), Usage.empty(len(sources), frame.shape)
 
     def develop(core: Box) -> None:
@@ -62,19 +62,24 @@ def fuse(
         tile = merge_tile(sources, box, deghost)
         if denoise > 1:
             tile = replace(tile, shot=tile.shot * denoise**2, read_variance=tile.read_variance * denoise**2)
+        if camera.monochrome:
+            tile = as_grey_rgb(tile)
         grain = max(1 - denoise, 0)
         rgb = learned.restore(tile, gains, network, grain) if network else classic.restore(tile, gains, grain)
         shading = None if camera.lens.gains is None else gains_within(camera.lens.gains, box, frame.shape)
-        if camera.monochrome:  # A pixel's own site holds all its detail.
-            rgb[:] = np.take_along_axis(rgb, tile_pattern(frame.cfa, box.height, box.width), 0)
+        if tile.reference_sensor.floor:  # Taking off the floor's lift must not leave less than no light.
+            np.maximum(rgb, 0, out=rgb)
+        if camera.monochrome:
+            rgb[:] = rgb.mean(0)
         else:
-            repair_highlights(rgb, tile.clipped, tile.ceiling, clip, neutral if shading is None else neutral / shading)
+            highlights.note(tile, rgb, shading, core, box)
         if shading is not None:
             rgb *= shading
         camera_rgb[:, *core.slices] = rgb[:, *core.within(box).slices]
         usage.paste(tile.usage, core, box)
 
     parallel_map(develop, split(frame.shape, TILE_PX), "Merging")
+    highlights.rebuild(camera_rgb)
     if camera.lens.warp is not None:
         undistort(camera_rgb, camera.lens.warp)
     return FusedImage(camera_rgb=camera_rgb, analysis=analysis, usage=usage)

@@ -3,21 +3,22 @@
 from typing import Any
 
 from burstfuse.analysis import Analysis, FrameAnalysis
+from burstfuse.calibrate.noise import MID_GREY
 from burstfuse.cfa import cfa_name
 
 COLUMNS = ("frame", "shutter", "ISO", "exposure", "clipped", "noise", "shift x, y", "turn", "blur", "use")
-_MID_GREY = 0.18
 
 
 def describe(analysis: Analysis) -> dict[str, Any]:
     """Return what was read, estimated and chosen, in types that JSON can hold."""
-    frame = analysis.frames[analysis.reference].frame
+    frame, flaws = analysis.frames[analysis.reference].frame, analysis.frames[analysis.reference].flaws
     return {
         "camera": frame.camera.name or None,
         "width": frame.shape[1],
         "height": frame.shape[0],
         "cfa": "mono" if frame.camera.monochrome else cfa_name(frame.cfa),
-        "defects": len(analysis.frames[analysis.reference].repairs.sites),
+        "defects": len(flaws.defects),
+        "patterns": sorted({name for it in analysis.frames for name in it.flaws.patterns}),
         "orientation": frame.camera.orientation,
         "white_balance": (1 / frame.camera.colour.neutral).tolist(),
         "reference": analysis.reference,
@@ -33,13 +34,14 @@ def _describe_frame(it: FrameAnalysis) -> dict[str, Any]:
         "exposure_s": frame.exposure_s,
         "iso": frame.iso,
         "black_dn": float(frame.black_dn.mean()),
+        "black_error_dn": (it.sensor.black_error * frame.range_dn).tolist(),
         "white_dn": frame.white_dn,
         "clip_dn": (it.sensor.clip * frame.range_dn + frame.black_dn.mean()).tolist(),
         "exposure": it.exposure,
         "clipped": it.clipped,
         "shot": noise.shot,
         "read_variance": noise.read_variance,
-        "noise_at_grey": float(noise.variance(_MID_GREY) ** 0.5 / _MID_GREY),
+        "noise_at_grey": float(noise.variance(MID_GREY) ** 0.5 / MID_GREY),
         "shift_yx_px": it.motion and list(it.motion.shift_yx_px),
         "rotation_deg": it.motion and it.motion.rotation_deg,
         "blur_px2": it.motion and it.blur_px2,
@@ -56,7 +58,7 @@ def headline(facts: dict[str, Any]) -> list[str]:
         f"{facts['camera'] or 'Unknown camera'}, {facts['width']}x{facts['height']} {layout}, "
         f"white balance R {red:.3f}, B {blue:.3f}",
         f"Black {frame['black_dn']:g}, stated white {frame['white_dn']:g}, clips at {clips}; "
-        f"{facts['defects']} hot or dead pixels",
+        + ", ".join([f"{facts['defects']} hot or dead pixels", *facts["patterns"]]),
     ]
 
 

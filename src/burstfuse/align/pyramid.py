@@ -7,6 +7,7 @@ import numpy as np
 
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Frame
+from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.sensor import Sensor
 from burstfuse.filters import mirrored
 from burstfuse.jit import kernel
@@ -41,15 +42,20 @@ class Level:
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Pair:
-    """Levels from half resolution down to a thumbnail."""
+    """Levels from half resolution down to a thumbnail.
+
+    Attributes:
+        bright: The value above which the fixed image is clipped or nearly so, if the moving frame reaches higher.
+    """
 
     levels: tuple[Level, ...]
+    bright: float | None
 
 
 def build_pair(fixed: Frame, fixed_sensor: Sensor, moving: Frame, moving_sensor: Sensor, ratio: float) -> Pair:
     """Build the pyramids. `ratio` is the moving frame's exposure over the fixed frame's."""
     # Cutting both at the lower saturation makes clipped areas match, and their outlines useful.
-    ceiling = 0.97 * min(float(fixed_sensor.clip[1]), float(moving_sensor.clip[1]) / ratio)
+    ceiling = UNSAFE_FROM * min(float(fixed_sensor.clip[1]), float(moving_sensor.clip[1]) / ratio)
     fixed_noise, moving_noise = fixed_sensor.noise, moving_sensor.noise.divided_by(ratio)
     shot = fixed_noise.shot + moving_noise.shot
     read_variance = fixed_noise.read_variance + moving_noise.read_variance
@@ -85,7 +91,10 @@ def build_pair(fixed: Frame, fixed_sensor: Sensor, moving: Frame, moving_sensor:
                 share=share,
             )
         )
-    return Pair(levels=tuple(levels))
+    # Grey is still this dark where only green has clipped.
+    bright = np.array([0.65 * ceiling], np.float32)
+    _stabilise(bright, np.float32(0), np.float32(1), np.float32(shot), np.float32(read_variance))
+    return Pair(levels=tuple(levels), bright=float(bright[0]) if ratio < 0.8 else None)
 
 
 def halve(image: Array, ceiling: float = _NO_CEILING) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from burstfuse.align.blur import relative_blur
 from burstfuse.align.camera import CameraMotion
+from burstfuse.align.lights import follow_lights
 from burstfuse.align.motion import Motion, enlarge_nodes
 from burstfuse.align.parallax import local_step
 from burstfuse.align.patches import Evidence, after_step, measure
@@ -34,8 +35,7 @@ def register(pair: Pair, shape: tuple[int, int]) -> Registration | None:
     """Return how the moving frame lies against the fixed one, or None where they do not show the same scene."""
     coarsest, finest = pair.levels[-1], pair.levels[0]
     if still := _as_still(pair, shape):
-        flow = np.zeros((2, *finest.nodes), np.float32)
-        return Registration(motion=follow_subjects(pair, flow, still), blur_px2=relative_blur(finest, flow, still))
+        return _with_subjects(pair, np.zeros((2, *finest.nodes), np.float32), still)
     camera = CameraMotion.from_rigid(shape, *search_rigid(coarsest))
     local = np.zeros((2, *coarsest.nodes), np.float32)
     agreements = []
@@ -52,23 +52,29 @@ def register(pair: Pair, shape: tuple[int, int]) -> Registration | None:
             if iteration >= rigid_steps:
                 after_step(evidence.normal, camera.flow(level) - before)
                 local += local_step(level, evidence.normal)
-        agreements.append(_agreement(evidence))
-    if max((value for value in agreements[-3:] if value is not None), default=1) < _LEAST_AGREEMENT:
+        agreements.append(_agreement(evidence, unknown=-1.0))
+    if 0 <= max(agreements[-3:]) < _LEAST_AGREEMENT:
         return None
-    flow = _without_invented_motion(camera, local, finest)
-    return Registration(motion=follow_subjects(pair, flow, evidence), blur_px2=relative_blur(finest, flow, evidence))
+    return _with_subjects(pair, _without_invented_motion(camera, local, finest), evidence)
+
+
+def _with_subjects(pair: Pair, flow_yx_px: Floats, evidence: Evidence) -> Registration:
+    motion = follow_lights(pair, follow_subjects(pair, flow_yx_px, evidence), evidence)
+    return Registration(motion=motion, blur_px2=relative_blur(pair.levels[0], flow_yx_px, evidence))
 
 
 def _as_still(pair: Pair, shape: tuple[int, int]) -> Evidence | None:
     """Return the finest level's evidence if no level speaks against a tripod.
 
-    A search would settle anywhere along stripes or on a blank wall, since every motion fits those.
+    A search would settle anywhere along stripes or on a blank wall, since every motion fits those. A blank sky
+    agrees with a tripod too, so most of what structure there is must also match.
     """
     at_rest = CameraMotion.from_rigid(shape, 0, 0, 0)
     for level in reversed(pair.levels):
         evidence = measure(level, at_rest.flow(level))
         if (
             np.minimum(evidence.residual, 4).mean() > _STILL_RESIDUAL
+            or _agreement(evidence, unknown=1.0, least_share=0) < 0.5
             or at_rest.updated(at_rest, level, evidence.normal).is_significant
             or np.hypot(*local_step(level, evidence.normal)).mean() > _STILL_PX * level.scale
         ):
@@ -76,11 +82,11 @@ def _as_still(pair: Pair, shape: tuple[int, int]) -> Evidence | None:
     return evidence
 
 
-def _agreement(evidence: Evidence) -> float | None:
-    """Return the share of clearly structured patches that match, or None where too few are to tell."""
+def _agreement(evidence: Evidence, *, unknown: float, least_share: float = 0.01) -> float:
+    """Return the share of clearly structured patches that match, or `unknown` where too few are to tell."""
     structured = evidence.contrast > 6
-    if structured.sum() < max(6, structured.size // 100):
-        return None
+    if structured.sum() < max(6, int(least_share * structured.size)):
+        return unknown
     return float(np.mean(evidence.mismatch[structured] < 0.15))
 
 

@@ -1,5 +1,7 @@
 """Sparse samples of a frame, so that calibration costs the same at any resolution."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from burstfuse.arrays import Array, Floats
@@ -22,6 +24,12 @@ def block_signals(frame: Frame, corners_yx: Array, side: int) -> Floats:
     black = np.ascontiguousarray(tile_pattern(frame.black_dn, side, side))
     _cut_blocks(frame.samples, np.ascontiguousarray(corners_yx), black, np.float32(1 / frame.range_dn), blocks)
     return blocks
+
+
+def sample_blocks(frames: Sequence[Frame], side: int, most: int) -> Floats:
+    """Return up to about `most` blocks, spread over the frames."""
+    each = max(most // len(frames), 1)
+    return np.concatenate([block_signals(frame, block_grid(frame, side, each), side) for frame in frames])
 
 
 def colour_means(frame: Frame, blocks: Floats) -> Floats:

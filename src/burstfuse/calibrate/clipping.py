@@ -6,10 +6,12 @@ import numpy as np
 
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Frame
-from burstfuse.calibrate.blocks import block_grid, block_signals
 from burstfuse.cfa import tile_pattern
 from burstfuse.jit import kernel
 from burstfuse.parallel import parallel_map
+
+# From this share of its clipping level, a sample is not trusted: noise and the sensor's shoulder reach that far down.
+UNSAFE_FROM = 0.97
 
 _BINS_PER_UNIT = 2000
 _LOWEST, _HIGHEST = 0.25, 1.25  # The signals between which a plateau is believed.
@@ -21,12 +23,12 @@ _FIRST_BIN = int(_LOWEST * _BINS_PER_UNIT) - 5 * _PLATEAU_BINS
 
 
 def estimate_clipping(frames: Sequence[Frame]) -> Floats:
-    """Return the (3,) signal at which each colour clips, for frames taken at one gain.
+    """Return the (3,) signal at which each colour clips, for frames taken at one gain. The brightest comes last.
 
     Saturation piles samples up on a plateau with nothing above it. A colour without one has not been seen to clip,
     so it keeps the stated white: the brightest sample is not taken for saturation.
     """
-    frame = max(frames, key=lambda frame: float(frame.samples[:, ::37, ::5].mean()))
+    frame = frames[-1]
     colours = np.ascontiguousarray(tile_pattern(frame.cfa, frame.period, frame.shape[1]))
     black, scale = float(frame.black_dn.mean()), _BINS_PER_UNIT / frame.range_dn
 
@@ -38,10 +40,10 @@ def estimate_clipping(frames: Sequence[Frame]) -> Floats:
     counts = np.sum(parallel_map(count_band, range(0, frame.shape[0], _BAND_ROWS)), 0)
     plateaus = [_plateau(row) for row in counts]
     # Float data may never have been clipped at all; then nothing below its peak is.
-    unclipped = 1.0
+    unclipped = frame.stated_clip
     if frame.samples.dtype.kind == "f" and counts[:, int(1.02 * _BINS_PER_UNIT) :].sum() > _STRAY_SAMPLES:
-        unclipped = 1.2 * max(float(other.samples.max()) - black for other in frames) / frame.range_dn
-    return np.array([plateau or unclipped for plateau in plateaus], np.float32)
+        unclipped = (1.2 * max(float(other.samples.max()) - black for other in frames) / frame.range_dn,) * 3
+    return np.array([plateau or stated for plateau, stated in zip(plateaus, unclipped, strict=True)], np.float32)
 
 
 def _plateau(counts: Array) -> float | None:
@@ -72,9 +74,3 @@ def _count_bright(samples: Array, top: int, colours: Array, black: float, scale:
             for x in range(len(row)):
                 if row[x] > threshold:
                     counts[row_colours[x], int(min((row[x] - black) * scale + 0.5, last))] += 1
-
-
-def is_cut_at_black(frames: Sequence[Frame]) -> bool:
-    """Tell whether noise below the black level was cut off, which lifts the mean of deep shadows."""
-    side = 6 * 2
-    return all(block_signals(frame, block_grid(frame, side, 2000), side).min() >= -1e-6 for frame in frames)

@@ -1,27 +1,48 @@
-"""Exact exposure ratios, from blocks that show the same part of the scene in two frames."""
+"""Exact exposure ratios and the true black level, from blocks that show the same part of the scene in two frames."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Frame
 from burstfuse.calibrate.blocks import block_grid, block_signals, colour_means
+from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.sensor import Sensor
 
 _SIDE = 6
 _BLOCKS = 12000
 # Shutter times are rounded and lamps flicker, so a rough ratio is worth about this much.
 _PRIOR_ERROR = 0.1
+# A black level is corrected when it is this many standard errors out, and never by more than this signal.
+_BLACK_SIGMAS, _MOST_BLACK_ERROR = 6.0, 0.005
+# Blur, flare and changing light move about this share of the shadows' light from one frame to the next.
+_STRAY_SHARE = 0.004
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Patches:
-    """The (B, 3) mean signal of scene patches in one frame, its variance, and whether it can be used."""
+    """Patches of the scene in one frame. Each array is (B, 3).
+
+    Attributes:
+        means: Signal, without the lift of a floor.
+        noise: The variance of a mean.
+        shot: (3,), how that variance grows with the signal.
+        slip: The variance that a mean gains by being taken up to a period from its place.
+        seen: The patch is in the frame, and not clipped.
+        clear: It is also far enough above any floor to be trusted to a percent.
+    """
 
     means: Floats
-    variances: Array
-    usable: Array
+    noise: Array
+    shot: Array
+    slip: Array
+    seen: Array
+    clear: Array
+
+    def less(self, black_error: Floats) -> "Patches":
+        return replace(self, means=self.means - black_error)
 
 
 def patch_centres(reference: Frame) -> Array:
@@ -38,35 +59,81 @@ def measure_patches(frame: Frame, sensor: Sensor, centres_yx: Array) -> Patches:
     inside = np.clip(corners, 0, (np.array(frame.shape) - _SIDE) // period * period)
     blocks = block_signals(frame, inside, _SIDE)
     means = colour_means(frame, blocks)
-    counts = np.bincount(frame.cfa.ravel()) * (_SIDE / period) ** 2
+    counts = (np.bincount(frame.cfa.ravel()) * (_SIDE / period) ** 2).astype(np.float32)
     noise = sensor.noise.variance(means)
-    # A block sits up to a period from its place, which matters as much as the block has contrast.
     contrast = np.maximum(colour_means(frame, blocks * blocks) - means**2 - noise, 0)
-    usable = colour_means(frame, (blocks >= 0.97 * sensor.clip.min()).astype(np.float32)) == 0
-    usable &= (corners == inside).all(1, keepdims=True) & (means + 2 * np.sqrt(noise) < 0.92 * sensor.clip.min())
-    if sensor.cut_at_black:
+    seen = colour_means(frame, (blocks >= UNSAFE_FROM * sensor.clip.min()).astype(np.float32)) == 0
+    seen &= (corners == inside).all(1, keepdims=True) & (means + 2 * np.sqrt(noise) < 0.92 * sensor.clip.min())
+    clear = seen
+    if sensor.floor and sensor.lift:
         # Judged by the neighbouring colours too, so that a block's own noise does not select it.
-        usable &= np.minimum(means, means.mean(1, keepdims=True)) > 2 * np.sqrt(sensor.noise.read_variance)
-    variances = noise / counts + contrast * 0.2 + (0.005 * means) ** 2
-    return Patches(means=means, variances=variances, usable=usable)
+        height = np.minimum(means, means.mean(1, keepdims=True)) - sensor.floor.level
+        clear = seen & (height > 2 * np.sqrt(sensor.noise.read_variance))
+        means = means - sensor.lift.at(means).astype(np.float32)
+    return Patches(
+        means=means, noise=noise / counts, shot=sensor.noise.shot / counts, slip=0.2 * contrast, seen=seen, clear=clear
+    )
 
 
 def exposure_ratio(patches: Patches, other: Patches, rough: float) -> float:
-    """Return the exposure of `patches` over that of `other`, by a robust fit with noise in both."""
-    usable = patches.usable & other.usable
-    if usable.sum() < 6:
-        return rough
+    """Return the exposure of `patches` over that of `other`."""
+    return _fit(patches, other, rough, with_offsets=False)[0]
+
+
+def black_error(pairs: Sequence[tuple[Patches, Patches, float]]) -> Floats:
+    """Return the (3,) signal that frames have without light, given pairs of them with their rough ratios.
+
+    An error b makes one frame's signal r times the other's plus b (1 - r), so only a bracket shows it. It is believed
+    where it is far beyond its uncertainty, and all pairs agree on it.
+    """
+    errors, variances = [], []
+    for patches, other, rough in pairs:
+        ratio, offsets, variance = _fit(patches, other, rough, with_offsets=True)
+        if abs(np.log2(ratio)) > 0.5:
+            errors.append(offsets / (1 - ratio))
+            variances.append(variance / (1 - ratio) ** 2)
+    if not errors:
+        return np.zeros(3, np.float32)
+    weights = 1 / np.array(variances)
+    each, common = np.average(errors, 0, weights), np.average(errors, weights=weights)
+    found = each if np.sum((each - common) ** 2 * weights.sum(0)) > _BLACK_SIGMAS**2 else np.full(3, common)
+    discord = max(float(np.mean((errors - found) ** 2 * weights)), 1)
+    believed = np.sum(found**2 * weights) > _BLACK_SIGMAS**2 * discord and abs(found).max() < _MOST_BLACK_ERROR
+    return (found * believed).astype(np.float32)
+
+
+def _fit(patches: Patches, other: Patches, rough: float, *, with_offsets: bool) -> tuple[float, Array, Array]:
+    """Fit patches = ratio * other + offset of the colour, robustly and with noise in both.
+
+    Returns:
+        The ratio, the (3,) offsets, and their variances.
+    """
+    usable = patches.clear & other.clear
+    offsets = np.zeros(3)
+    if usable.sum() < (200 if with_offsets else 6):
+        return rough, offsets, np.ones(3)
     ours, theirs = patches.means[usable].astype(np.float64), other.means[usable].astype(np.float64)
-    our_variance, their_variance = patches.variances[usable], other.variances[usable]
-    ratio = rough
+    colour, ratio, prior = np.nonzero(usable)[1], rough, 1 / (_PRIOR_ERROR * rough) ** 2
+    # A weight must not follow the noise that it weighs, so both variances are taken at a blend of the two means.
+    blend = np.maximum(ours + theirs, 0) / (1 + ratio)
+    our_variance, their_variance = (
+        (it.noise + it.slip - it.shot * np.maximum(it.means, 0))[usable] + (it.shot[colour] + _STRAY_SHARE**2 * at) * at
+        for it, at in ((patches, ratio * blend), (other, blend))
+    )
     for _ in range(8):
         variance = our_variance + ratio**2 * their_variance
-        residual = ours - ratio * theirs
+        residual = ours - ratio * theirs - (offsets[colour] if with_offsets else 0)
         # The best estimate of the other frame's true level, whose noise is uncorrelated with the residual.
         level = theirs + ratio * their_variance * residual / variance
         squared = residual**2 / variance
         weight = 1 / variance / (1 + squared / (16 * max(float(np.median(squared)), 0.5))) ** 2
-        prior = 1 / (_PRIOR_ERROR * rough) ** 2
-        step = (np.sum(weight * level * residual) + prior * (rough - ratio)) / (np.sum(weight * level**2) + prior)
-        ratio = float(np.clip(ratio + step, ratio / 2, ratio * 2))
-    return ratio
+        normal, pull = np.eye(4), np.zeros(4)
+        normal[3, 3] = np.sum(weight * level**2) + prior
+        pull[3] = np.sum(weight * level * residual) + prior * (rough - ratio)
+        if with_offsets:
+            totals, normal[3, :3], pull[:3] = (np.bincount(colour, weight * it, 3) for it in (1, level, residual))
+            normal[:3] += np.column_stack([np.diag(totals), normal[3, :3]])
+        step = np.linalg.solve(normal, pull)
+        ratio, offsets = float(np.clip(ratio + step[3], ratio / 2, ratio * 2)), offsets + step[:3]
+    stray = _STRAY_SHARE * np.average(ours, weights=weight) + 0.1 * _STRAY_SHARE * ours.mean()
+    return ratio, offsets, np.diag(np.linalg.inv(normal))[:3] + stray**2

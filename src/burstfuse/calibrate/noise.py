@@ -1,20 +1,33 @@
-"""Poisson-Gaussian noise, measured on the flattest blocks of the frames."""
+"""Poisson-Gaussian noise, measured where a frame has the least of its scene."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Frame
-from burstfuse.calibrate.blocks import block_grid, block_signals
+from burstfuse.calibrate.blocks import sample_blocks
+from burstfuse.calibrate.clipping import UNSAFE_FROM
+from burstfuse.calibrate.floor import Floor, before_cut
+from burstfuse.cfa import cfa_name, parse_cfa, tile_pattern
 
-_SIDE = 8
-_BLOCKS = 6000
-_FLATTEST = 0.12
-_TEXTURE_COST = 3.0
+MID_GREY = 0.18  # The signal at which noise is compared and reported.
+
+# The values below were tuned on simulated bursts: see benchmarks/calibration.py.
+_SAMPLES = 1_200_000
+# Of a block's patterns, from the least like a photograph to the most: the share that measures noise, and the share up
+# to which the next ones measure texture.
+_QUIET, _TELLING = 0.18, 0.8
+_FLATTEST = 0.2
+_BINS = 14
+_NOISE_ALONE = 0.76  # The flattest blocks' texture over their noise, where there is no texture.
 _CONTRADICTION = 4.0
 _LEAST_READ_VARIANCE = 1e-11
+# Among blocks of noise, the quartiles of the variance lie within this factor. Motion is never so even.
+_EVEN_QUARTILES = 1.65
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,114 +53,162 @@ class NoiseModel:
         return NoiseModel(shot=self.shot / exposure, read_variance=self.read_variance / exposure**2)
 
 
-def estimate_noise(frames: Sequence[Frame], clip: Floats, *, cut_at_black: bool) -> NoiseModel:
-    """Fit one model to frames taken at one gain.
+class NoiseBlocks(NamedTuple):
+    """What blocks of frames say about noise. Variances are those of one sample.
 
-    After Ponomarenko et al. (2007): blocks are chosen by their low DCT frequencies and measured by their high ones.
-    Under noise alone the two are independent, so choosing the flattest blocks does not bias the result.
+    Attributes:
+        level: (B,), the signal whose noise `quiet` shows.
+        quiet, telling: (B,), the variance in the patterns that a scene excites least, and in the next ones.
+        reach: (B, 3), the signal that each colour's samples come up to.
+        freedom: The number of quiet patterns.
+        least: The variance of rounding to whole counts.
     """
-    blocks = np.concatenate([_site_blocks(frame, _BLOCKS // len(frames)) for frame in frames])
-    level = blocks.mean(1)
-    low, high = _band_energies(blocks)
-    usable = (level + 3 * np.sqrt(high) < 0.97 * clip.min()) & (high > 0)
-    if cut_at_black:
-        clear = usable & ((blocks <= 0).sum(1) <= 3)
-        usable = clear if clear.sum() >= 64 else usable
-    # Rounding to whole counts is the least noise that an integer frame can have.
-    least = _LEAST_READ_VARIANCE if frames[0].samples.dtype.kind == "f" else 1 / (12 * frames[0].range_dn ** 2)
+
+    level: Floats
+    quiet: Floats
+    telling: Floats
+    reach: Floats
+    freedom: int
+    least: float
+
+
+def measure_blocks(frames: Sequence[Frame]) -> NoiseBlocks:
+    """Split blocks of frames taken at one gain into patterns. Texture is alike in all colours, and noise is not."""
+    first = frames[0]
+    if len(first.cfa) == 3:  # Demosaicking has smoothed the colours' noise, so every second pixel of each is taken.
+        blocks = sample_blocks(frames, 16, _SAMPLES // 192)[..., ::2, ::2].reshape(-1, 64)
+        patterns, members = _patterns("G", 8)
+    else:
+        side = 8 if first.period == 2 else 12
+        blocks = sample_blocks(frames, side, _SAMPLES // side**2).reshape(-1, side**2)
+        patterns, members = _patterns(cfa_name(first.cfa), side)
+    means = blocks @ (members / members.sum(0))
+    blocks -= means @ members.T
+    spread = np.sqrt(np.einsum("bs,bs->b", blocks, blocks) / len(members))[:, None]
+    # Balanced, so that a change in brightness moves all colours alike.
+    gains = 1 / (np.maximum(means, 0) + spread + np.float32(1e-7))
+    quiet, telling = (int(share * patterns.shape[1]) for share in (_QUIET, _TELLING))
+    energies = np.square((blocks * (gains @ members.T)) @ patterns[:, :telling])
+    bands = slice(quiet), slice(quiet, telling)
+    # Each colour's part in a band's noise.
+    parts = [gains**2 * (np.square(patterns[:, band]).mean(1) @ members) for band in bands]
+    variances = [energies[:, band].mean(1) / part.sum(1) for band, part in zip(bands, parts, strict=True)]
+    reach = np.broadcast_to(means + 3 * spread, (len(means), 3))
+    least = _LEAST_READ_VARIANCE if first.samples.dtype.kind == "f" else 1 / (12 * first.range_dn**2)
+    return NoiseBlocks((parts[0] * means).sum(1) / parts[0].sum(1), variances[0], variances[1], reach, quiet, least)
+
+
+@cache
+def _patterns(layout: str, side: int) -> tuple[Floats, Floats]:
+    """Return a block's orthonormal patterns, from the rarest in photographs to the commonest, and its colours.
+
+    They are the eigenvectors of a model of photographs: brightness with a spectrum of about 1 / f squared, and colour
+    that is fainter and smoother. Both results have a row for each sample.
+    """
+    colours = tile_pattern(parse_cfa(layout), side, side).ravel() if layout != "G" else np.zeros(side**2)
+    y, x = np.divmod(np.arange(side**2), side)
+    distance, alike = np.hypot(y[:, None] - y, x[:, None] - x), colours[:, None] == colours
+    brightness, colour = (np.exp(-np.hypot(distance, softness_px) / 8) for softness_px in (0.7, 3))
+    members = colours[:, None] == np.unique(colours)
+    # The large term makes the colours' means the last patterns, which are left out.
+    patterns = np.linalg.eigh(brightness + alike * (0.2 * colour + 1e3))[1][:, : -members.shape[1]]
+    return patterns.astype(np.float32), members.astype(np.float32)
+
+
+def fit_noise(blocks: NoiseBlocks, clip: Floats, floor: Floor | None) -> NoiseModel:
+    """Fit one model to the blocks that stay below `clip`.
+
+    After Ponomarenko et al. (2007): blocks are chosen by one band and measured by another. Under noise alone the two
+    are independent, so choosing the flattest blocks does not bias the result.
+    """
+    # A block that is flat to the last count was never exposed, or has been painted over.
+    usable = (blocks.reach < UNSAFE_FROM * clip).all(1) & (blocks.quiet > 1e-3 * blocks.least)
     if usable.sum() < 8:
-        return NoiseModel(shot=0.0, read_variance=least)
-    shot, read_variance = _fit_lower_envelope(*_flattest_by_level(level[usable], low[usable], high[usable]))
-    return NoiseModel(shot=shot, read_variance=max(read_variance, least))
+        return NoiseModel(shot=0.0, read_variance=blocks.least)
+    columns = (column[usable] for column in (blocks.level, blocks.telling, blocks.quiet))
+    level, variance, doubt = _flattest_by_level(*columns, freedom=blocks.freedom)
+    if floor:
+        level, variance, spared = before_cut(level, variance, floor)
+        doubt = np.hypot(doubt, 0.03 * (1 / np.maximum(spared, 0.01) ** 3 - 1))
+    shot, read_variance = _fit_lower_envelope(np.maximum(level, 0), variance, doubt)
+    return NoiseModel(shot=shot, read_variance=max(read_variance, blocks.least))
 
 
 def checked_against(model: NoiseModel, level: Array, contrast: Array, variance: Array) -> NoiseModel:
-    """Return `model`, corrected as far as blocks of the differences between frames contradict it."""
+    """Return `model`, corrected as far as blocks of the differences between frames contradict it.
+
+    A difference is never cleaner than noise, so a lower variance is always believed. A higher one may be motion. It
+    is believed only where it is as even as noise, as when the camera has smoothed the noise within each frame.
+    """
     positive = variance > 0
     level, contrast, variance = np.maximum(level[positive], 0), contrast[positive], variance[positive]
     if len(level) < 64:
         return model
-    rows = []
+    rows, ratios = [], variance / model.variance(level)
     for members in np.array_split(np.argsort(level), min(len(level) // 32, 10)):
-        chosen = members[np.argsort(contrast[members] / model.variance(level[members]))[: len(members) // 3]]
-        at = level[chosen].mean()
-        ratio = np.median(variance[chosen] / model.variance(level[chosen]))
-        # Blur and misalignment leave about this share of the texture in a difference.
-        texture = np.median(contrast[chosen] / variance[chosen])
-        rows.append((at, ratio * model.variance(at), np.hypot(0.3 / len(chosen) ** 0.5 + 0.05, 0.004 * texture)))
+        by_contrast = members[np.argsort(contrast[members] / model.variance(level[members]))]
+        chosen, flatter = by_contrast[: len(members) // 3], by_contrast[: 2 * len(members) // 3]
+        at, ratio = level[chosen].mean(), np.median(ratios[chosen])
+        doubt = 0.3 / len(chosen) ** 0.5 + 0.05
+        if ratio > 1:
+            lower, upper = np.percentile(ratios[flatter], (25, 75))
+            # Blur and misalignment leave about this share of the texture in a difference.
+            texture = np.median(contrast[chosen] / variance[chosen])
+            ratio, doubt = (
+                (ratio, np.hypot(doubt, 0.03 * texture)) if upper < _EVEN_QUARTILES * lower else (np.float64(1), 0.3)
+            )
+        rows.append((at, ratio * model.variance(at), doubt))
     levels, variances, doubts = np.array(rows, np.float64).T
-    # A difference is never cleaner than noise, so one below the model is believed however textured it is.
-    doubts = np.where(variances < model.variance(levels), np.minimum(doubts, 0.1), doubts)
     if np.mean((np.log(variances / model.variance(levels)) / doubts) ** 2) < _CONTRADICTION:
         return model
     # Where no block is dark, the model still has a say in the read noise.
-    levels, variances = np.append(levels, 0), np.append(variances, model.read_variance)
-    weight = 1 / (np.append(doubts, 1) * variances)
-    terms = _least_squares(np.vander(levels, 3, increasing=True) * weight[:, None], variances * weight, textured=False)
+    shot, read_variance = _fit_line(levels, variances, 1 / (doubts * variances), *(model.read_variance,) * 2)
     least = min(model.read_variance, float(variances.min())) / 4
-    return NoiseModel(shot=float(terms[1]), read_variance=max(float(terms[0]), least))
+    return NoiseModel(shot=shot, read_variance=max(read_variance, least))
 
 
-def _site_blocks(frame: Frame, most: int) -> Floats:
-    """Return (B, 64) blocks, each of samples from one colour."""
-    stride = frame.period if frame.period == 2 else 3  # X-Trans repeats its greens every three pixels.
-    side = _SIDE * stride
-    blocks = block_signals(frame, block_grid(frame, side, most), side)
-    sites = [site for site in np.ndindex(len(frame.cfa), stride, stride) if stride == 2 or frame.cfa[site] == 1]
-    return np.concatenate([blocks[:, layer, y::stride, x::stride].reshape(-1, _SIDE**2) for layer, y, x in sites])
-
-
-def _band_energies(blocks: Floats) -> tuple[Array, Array]:
-    index = np.arange(_SIDE)
-    dct = np.cos(np.pi * index[:, None] * (index + 0.5) / _SIDE)
-    dct /= np.linalg.norm(dct, axis=1, keepdims=True)
-    energy = (blocks @ np.kron(dct, dct).T.astype(np.float32)) ** 2
-    order = np.add.outer(index, index).ravel()
-    return energy[:, (order > 1) & (order < 8)].mean(1), energy[:, order >= 8].mean(1)
-
-
-def _flattest_by_level(level: Array, low: Array, high: Array) -> tuple[Array, Array, Array]:
+def _flattest_by_level(level: Array, telling: Array, quiet: Array, *, freedom: int) -> Array:
     """Return each brightness bin's level, variance and relative uncertainty."""
+
+    def typical(members: Array) -> Array:
+        """Leave out a hot pixel or a star."""
+        return members[quiet[members] <= 3.5 * np.sort(quiet[members])[len(members) // 2]]
+
     rows = []
     # Dark bins are narrower, because that is where noise stands out from texture.
-    edges = np.unique((len(level) * np.linspace(0, 1, 49)[1:-1] ** 1.7).astype(int) // 40 * 40)
-    edges = edges[(edges > 0) & (edges < len(level) - 8)]
-    for members in np.split(np.argsort(level), edges):
-        chosen = members[np.argsort(low[members])[: max(4, int(_FLATTEST * len(members)))]]
-        chosen = chosen[high[chosen] < 2.5 * np.median(high[chosen])]  # Not a hot pixel or a star.
-        variance = high[chosen].mean()
-        # Pure noise gives the flattest blocks a ratio near 0.68; more than that is texture, some of it in `high`.
-        texture = max(low[chosen].mean() / variance - 0.7, 0)
-        rows.append((level[chosen].mean(), variance, np.sqrt(0.07 / len(chosen) + 0.02**2 + (0.6 * texture) ** 2)))
-    levels, variances, uncertainties = np.array(rows, np.float64).T
-    return np.maximum(levels, 0), variances, uncertainties
+    edges = np.unique((len(level) * np.linspace(0, 1, _BINS + 1)[1:-1] ** 1.5).astype(int) // 60 * 60)
+    for members in np.split(np.argsort(level), edges[(edges > 0) & (edges < len(level) - 8)]):
+        by_texture, count = members[np.argsort(telling[members])], max(4, int(_FLATTEST * len(members)))
+        chosen, rougher = typical(by_texture[:count]), typical(by_texture[count : 2 * len(members) // 3 + 1])
+        variance = quiet[chosen].mean()
+        texture = max(telling[chosen].mean() - _NOISE_ALONE * variance, 0)
+        # Rougher blocks show how much of the texture leaks into the quiet band.
+        leak = (quiet[rougher].mean() - variance) / (telling[rougher].mean() - telling[chosen].mean() + 1e-30)
+        doubt = np.sqrt(2 / (freedom * len(chosen)) + 0.02**2 + (0.1 * texture / variance) ** 2)
+        rows.append((level[chosen].mean(), max(variance - min(max(leak, 0), 0.6) * texture, 0.4 * variance), doubt))
+    return np.array(rows, np.float64).T
 
 
 def _fit_lower_envelope(level: Array, variance: Array, uncertainty: Array) -> tuple[float, float]:
-    """Fit read variance + shot * level + texture * level squared, and return the first two.
-
-    Texture only ever adds variance, so points below the curve are trusted more than points above it.
-    """
-    design = np.vander(level, 3, increasing=True)
+    """Return shot and read variance. Texture only ever adds, so points below the line are trusted more than above."""
+    # Where the levels lie too close together to tell the two apart, shot noise is the likelier.
+    doubt_of_read = 0.35 * variance[np.argmin(level)]
     model, trust = variance, np.ones_like(level)
     for _ in range(8):
-        weight = np.sqrt(trust) / (uncertainty * model)
-        terms = _least_squares(design * weight[:, None], variance * weight)
-        model = np.maximum(design @ terms, 0.1 * variance.min())
+        shot, read_variance = _fit_line(level, variance, np.sqrt(trust) / (uncertainty * model), 0, doubt_of_read)
+        model = np.maximum(shot * level + read_variance, 0.1 * variance.min())
         excess = (variance / model - 1) / uncertainty
-        trust = 1 / (1 + (excess / np.where(excess > 0, 1.5, 4)) ** 2)
-    read_variance, shot = terms[:2].tolist()
+        trust = 1 / (1 + (excess / np.where(excess > 0, 1.2, 4)) ** 2)
     # Where no block is dark enough to show the read noise, assume half an electron.
     return shot, max(read_variance, min(shot**2 / 4, float(variance.min())))
 
 
-def _least_squares(design: Array, target: Array, *, textured: bool = True) -> Array:
-    """Return the best non-negative terms. The texture term has to earn its place, because it blurs the other two."""
-    best, best_cost = np.zeros(3), np.inf
-    for used in ([0], [1], [0, 1], [0, 1, 2])[: 3 + textured]:
-        terms = np.zeros(3)
-        terms[used] = np.linalg.lstsq(design[:, used], target)[0]
-        cost = np.sum((design @ terms - target) ** 2) + _TEXTURE_COST * (2 in used)
-        if (terms >= 0).all() and cost < best_cost:
-            best, best_cost = terms, cost
-    return best
+def _fit_line(level: Array, variance: Array, weight: Array, read: float, doubt_of_read: float) -> tuple[float, float]:
+    """Return the best non-negative shot and read variance, given a prior for the latter."""
+    design = np.vstack([np.column_stack([level * weight, weight]), [0, 1 / doubt_of_read]])
+    target = np.append(variance * weight, read / doubt_of_read)
+    terms = np.linalg.lstsq(design, target)[0]
+    if terms.min() < 0:
+        kept = int(np.argmax(terms))
+        terms = (np.arange(2) == kept) * (design[:, kept] @ target) / (design[:, kept] @ design[:, kept])
+    return float(terms[0]), float(terms[1])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from burstfuse.arrays import Array
+from burstfuse.calibrate.noise import MID_GREY
 from burstfuse.calibrate.survey import Survey
 
 _TOLERATED_CLIPPING = 0.04
@@ -16,7 +17,7 @@ def rank_references(surveys: Sequence[Survey], exposures: Array) -> list[int]:
 
     The middle of a bracket is what the photographer metered. Ghosts can only be told apart where the reference is
     not clipped, though, so a middle frame that clips much gives way to a shorter one. Among equal exposures the
-    sharpest wins.
+    lowest ISO wins, and then the sharpest frame.
     """
     usable = [index for index, survey in enumerate(surveys) if not (survey.is_white or survey.is_black)]
     usable = sorted(usable or range(len(surveys)), key=lambda index: exposures[index])
@@ -26,8 +27,12 @@ def rank_references(surveys: Sequence[Survey], exposures: Array) -> list[int]:
         max((i for i in shorter_half if surveys[i].clipped <= allowed), key=usable.index, default=usable[0])
     ]
 
-    def demerit(index: int) -> tuple[float, float]:
-        distance_ev = abs(float(np.log2(exposures[index] / target)))
-        return distance_ev if distance_ev > _SAME_EXPOSURE_EV else 0, -surveys[index].detail
+    quietest = min(float(surveys[index].sensor.noise.variance(MID_GREY)) for index in usable)
+
+    def demerit(index: int) -> tuple[float, ...]:
+        survey, stops = surveys[index], float(np.log2(exposures[index] / target))
+        distance = round(abs(stops) / (2 * _SAME_EXPOSURE_EV))
+        noisier = round(float(np.log2(survey.sensor.noise.variance(MID_GREY) / quietest)))
+        return distance, distance > 0 and stops > 0, noisier, -survey.detail
 
     return sorted(usable, key=demerit)

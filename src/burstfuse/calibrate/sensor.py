@@ -1,25 +1,39 @@
 """Everything that can be measured about a frame's sensor without aligning it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
 
 from burstfuse.arrays import Floats
 from burstfuse.burst import Burst, Frame
-from burstfuse.calibrate.clipping import estimate_clipping, is_cut_at_black
-from burstfuse.calibrate.noise import NoiseModel, estimate_noise
+from burstfuse.calibrate.clipping import estimate_clipping
+from burstfuse.calibrate.floor import Floor, Lift, find_floor, tabulate_lift
+from burstfuse.calibrate.noise import NoiseModel, fit_noise, measure_blocks
+from burstfuse.calibrate.saturation import WIDEST_SPREAD, BrightBlocks
+from burstfuse.parallel import parallel_map
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Sensor:
     """The sensor at one ISO.
 
     Attributes:
-        clip: (3,), the signal at which each colour saturates.
-        cut_at_black: Samples below black were set to black.
+        clip: (3,), the signal at which each colour starts to saturate.
+        floor: Where the camera cuts off noise near black, if it does.
+        black_error: (3,), the signal that each colour has without light. It is 0 if the stated black level is right.
     """
 
     clip: Floats
     noise: NoiseModel
-    cut_at_black: bool
+    floor: Floor | None
+    black_error: Floats = field(default_factory=lambda: np.zeros(3, np.float32))
+
+    @cached_property
+    def lift(self) -> Lift | None:
+        """By how much the floor raises means, as they are before `black_error` is taken off."""
+        noise = self.noise
+        return self.floor and tabulate_lift(self.floor, noise.shot, noise.read_variance, float(self.black_error.min()))
 
 
 def measure_sensors(burst: Burst) -> list[Sensor]:
@@ -27,10 +41,16 @@ def measure_sensors(burst: Burst) -> list[Sensor]:
     groups: dict[tuple[float | None, float], list[Frame]] = {}
     for frame in burst.frames:
         groups.setdefault((frame.iso, frame.white_dn), []).append(frame)
-    sensors = {key: _measure(frames) for key, frames in groups.items()}
+    sensors = dict(zip(groups, parallel_map(_measure, groups.values()), strict=True))
     return [sensors[frame.iso, frame.white_dn] for frame in burst.frames]
 
 
 def _measure(frames: list[Frame]) -> Sensor:
-    clip, cut_at_black = estimate_clipping(frames), is_cut_at_black(frames)
-    return Sensor(clip=clip, noise=estimate_noise(frames, clip, cut_at_black=cut_at_black), cut_at_black=cut_at_black)
+    # By the quartiles, which damaged rows hardly move.
+    frames = sorted(frames, key=lambda it: np.percentile(it.samples[:, ::37, ::37], (25, 50, 75)).sum())
+    clip, floor = estimate_clipping(frames), find_floor(frames)
+    blocks, bright = measure_blocks(frames), BrightBlocks(frames)
+    # Saturated blocks have less noise than light does, so the test for them must not learn the noise from them.
+    safe = np.minimum(clip, np.maximum(WIDEST_SPREAD * bright.tops, 0.4))
+    clip = bright.lowest_saturation(clip, fit_noise(blocks, safe, floor))
+    return Sensor(clip=clip, noise=fit_noise(blocks, clip, floor), floor=floor)

@@ -9,12 +9,14 @@ import numpy as np
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Frame
 from burstfuse.calibrate.blocks import block_grid, block_signals, colour_means
+from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.sensor import Sensor
 from burstfuse.cfa import tile_pattern
 
 _SIDE = 6
 _BLOCKS = 16000
 _TRUSTED_PRIOR_EV = 0.4
+_GARBAGE_ROUGHNESS = 0.04  # A third of the squared step between the roots of random counts.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -26,6 +28,7 @@ class Survey:
         mean_rgb: (3,), the mean signal of each colour.
         clipped: The share of samples that are saturated.
         detail: Gradient energy; it ranks the sharpness of frames of equal exposure.
+        damaged: The share of the rows that hold garbage or nothing.
     """
 
     frame: Frame
@@ -34,10 +37,11 @@ class Survey:
     mean_rgb: Floats
     clipped: float
     detail: float
+    damaged: float
 
     @property
     def is_white(self) -> bool:
-        return bool(self.levels[len(self.levels) // 500] > 0.97 * self.sensor.clip[1])
+        return bool(self.levels[len(self.levels) // 500] > UNSAFE_FROM * self.sensor.clip[1])
 
     @property
     def is_black(self) -> bool:
@@ -47,13 +51,13 @@ class Survey:
 
 
 def survey_frame(frame: Frame, sensor: Sensor) -> Survey:
-    blocks = block_signals(frame, block_grid(frame, _SIDE, _BLOCKS), _SIDE)
+    corners = block_grid(frame, _SIDE, _BLOCKS)
+    blocks = block_signals(frame, corners, _SIDE)
     means = colour_means(frame, blocks)
-    step = 2 if frame.period == 2 else 3  # X-Trans repeats its greens every three pixels.
-    root = np.sqrt(np.maximum(blocks, 0) + 0.01)
-    detail = np.mean((root[..., step:] - root[..., :-step]) ** 2) + np.mean(
-        (root[:, :, step:] - root[:, :, :-step]) ** 2
-    )
+    root, step = np.sqrt(np.maximum(blocks, 0) + 0.01), 2 if frame.period == 2 else 3  # Greens repeat by that.
+    across, down = root[..., step:] - root[..., :-step], root[:, :, step:] - root[:, :, :-step]
+    # Gradients of neighbouring lines share the scene but not the noise, so their product sees only the scene.
+    detail = np.mean(across[:, :, 1:] * across[:, :, :-1]) + np.mean(down[..., 1:] * down[..., :-1])
     return Survey(
         frame=frame,
         sensor=sensor,
@@ -61,7 +65,15 @@ def survey_frame(frame: Frame, sensor: Sensor) -> Survey:
         mean_rgb=means.mean(0),
         clipped=float(np.mean(blocks >= tile_pattern(0.995 * sensor.clip[frame.cfa], _SIDE, _SIDE))),
         detail=float(detail / root.mean() ** 2),
+        damaged=_damaged_share(np.einsum("blyx,blyx->b", across, across) / across[0].size, means[:, 1], corners),
     )
+
+
+def _damaged_share(roughness: Floats, levels: Floats, corners_yx: Array) -> float:
+    """Return the share of the rows of blocks that are garbage or blank from end to end, as a bad copy leaves them."""
+    rows = len(np.unique(corners_yx[:, 0]))
+    kinds = roughness > _GARBAGE_ROUGHNESS, (roughness == 0) & (levels <= 0)
+    return float(np.mean([kind.reshape(rows, -1).mean(1) > 0.9 for kind in kinds]) * len(kinds))
 
 
 def rough_ratio(survey: Survey, other: Survey) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 
 from burstfuse.arrays import Array, Floats
 from burstfuse.calibrate.noise import NoiseModel, checked_against
+from burstfuse.merge.disagreement import GREY_VARIANCE
 from burstfuse.merge.source import Source
 from burstfuse.merge.view import view_frame
 from burstfuse.parallel import parallel_map
@@ -19,8 +20,7 @@ from burstfuse.tiles import Box
 _BOX_PX, _BOXES_PER_SIDE = 128, 3
 _FRAMES = 5
 _BLOCK = 8  # Cells.
-# A grey cell's variance over a sample's, and its correlation with the next cell.
-_GREY_VARIANCE, _CORRELATION = (20 / 64) ** 2, 0.3
+_CORRELATION = 0.3  # Of a grey cell's noise with the next cell's.
 _FREEDOM = 52  # What fitting seven terms leaves of a block of such correlated noise.
 
 
@@ -42,8 +42,9 @@ def refined_noise(sources: Sequence[Source]) -> NoiseModel:
         blend = short.grey + share[:, None] * (long.grey - short.grey)
         level, contrast = blend.mean(1), blend.var(1) / (share * (1 - share))
         usable = short.usable & long.usable
-        if first.sensor.cut_at_black:
-            usable &= level * short.exposure > 1.5 * np.sqrt(first.sensor.noise.variance(level * short.exposure))
+        if floor := first.sensor.floor:
+            signal = level * short.exposure
+            usable &= signal - floor.level > 1.5 * np.sqrt(first.sensor.noise.variance(signal))
         # As if each were the level and the variances of one sample.
         row = np.stack([level * (shots[0] + shots[1]), contrast, _unexplained(short.grey - long.grey, blend)])
         rows.append(row[:, usable] / (reads[0] + reads[1])[usable])
@@ -80,7 +81,7 @@ def _grey_blocks(source: Source) -> _Blocks:
     views = [view_frame(source, source.motion.flow_yx_px, box) for box in boxes]
     red, green, blue, peak, covered, _ = _blocks(np.concatenate([view.cells for view in views], 1))
     fraction = _blocks(np.concatenate([view.positions for view in views], 1))[..., 4::9] / 2 % 1
-    gain = _GREY_VARIANCE * np.prod(1 - 2 * (1 - _CORRELATION) * fraction * (1 - fraction), 0).mean(1)
+    gain = GREY_VARIANCE * np.prod(1 - 2 * (1 - _CORRELATION) * fraction * (1 - fraction), 0).mean(1)
     if len(source.frame.cfa) == 3:
         gain *= 6 / 16
     usable = (peak.max(1) < 0.95) & (covered.min(1) > 0)

@@ -1,24 +1,26 @@
 """The weighted mean, per cell, of the frames that have joined a tile so far."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from burstfuse.arrays import Floats
 from burstfuse.jit import helper, loop
+from burstfuse.merge.planes import BLUR, CEILING, CLIPPED, FADE_TO, PEAK, READ, RESAMPLING, SHOT, WEIGHT
 from burstfuse.merge.source import Source
 
-# The first three planes are red, green and blue. All but WEIGHT describe the mean; LIFT has three planes too.
-WEIGHT, SHOT, READ, BLUR, CEILING, CLIPPED, LIFT = range(3, 10)
-CLIPPED_FROM = 0.985
 
+class Traits(NamedTuple):
+    """What kernels need to know of a frame, in units of radiance. `ceiling` is where its green clips."""
 
-def start(shape: tuple[int, int]) -> Floats:
-    return np.zeros((LIFT + 3, *shape), np.float32)
+    shot: np.float32
+    read_variance: np.float32
+    blur_px2: np.float32
+    ceiling: np.float32
 
-
-def constants(source: Source) -> Floats:
-    """Return what `join` needs to know of a frame."""
-    noise = source.noise
-    return np.array([noise.shot, noise.read_variance, source.blur_px2, source.ceiling], np.float32)
+    @classmethod
+    def of(cls, source: Source) -> "Traits":
+        return cls(*map(np.float32, (source.noise.shot, source.noise.read_variance, source.blur_px2, source.ceiling)))
 
 
 @helper
@@ -26,27 +28,34 @@ def flat(planes: Floats) -> Floats:
     return planes.reshape(len(planes), planes.shape[1] * planes.shape[2])
 
 
+@helper
+def is_clipped(peak: np.float32) -> np.float32:
+    """Return 1 for a cell whose colours are only a lower bound, which is where its weight has faded to nothing."""
+    return np.float32(peak > np.float32(FADE_TO))
+
+
 @loop
-def join(state: Floats, cells: Floats, lift: Floats, weight: Floats, constants: Floats) -> None:
-    """Add a frame's cells to `state` in place. All planes are flat; `lift` has three, or none."""
+def join(mean: Floats, cells: Floats, weight: Floats, frame: Traits) -> None:
+    """Add a frame's cells to the running mean in place. All planes are flat.
+
+    With s as the frame's share of the new weight, a mean m becomes m + s (value - m), and its variance v becomes
+    (1 - s)^2 v + s^2 (the frame's variance).
+    """
     share, one = np.empty(len(weight), np.float32), np.float32(1)
     for i in range(len(weight)):
-        state[WEIGHT, i] += weight[i]
-        share[i] = weight[i] / state[WEIGHT, i]
-    for plane in range(3 + len(lift)):
-        mean, values = (state[plane], cells[plane]) if plane < 3 else (state[LIFT + plane - 3], lift[plane - 3])
+        mean[WEIGHT, i] += weight[i]
+        share[i] = weight[i] / mean[WEIGHT, i]
+    for colour in range(3):
+        plane, values = mean[colour], cells[colour]
         for i in range(len(share)):
-            mean[i] += share[i] * (values[i] - mean[i])
-    for plane in range(2):
-        variance, value = state[SHOT + plane], constants[plane]
+            plane[i] += share[i] * (values[i] - plane[i])
+    for plane, variance in ((mean[SHOT], frame.shot), (mean[READ], frame.read_variance)):
         for i in range(len(share)):
-            variance[i] = (one - share[i]) ** 2 * variance[i] + share[i] ** 2 * value
-        mean, value = state[BLUR + plane], constants[2 + plane]
-        for i in range(len(share)):
-            mean[i] += share[i] * (value - mean[i])
-    mean, resampling = state[BLUR], cells[5]
+            plane[i] = (one - share[i]) ** 2 * plane[i] + share[i] ** 2 * variance
+    blur, ceiling, clipped, resampling, peak = mean[BLUR], mean[CEILING], mean[CLIPPED], cells[RESAMPLING], cells[PEAK]
     for i in range(len(share)):
-        mean[i] += share[i] * resampling[i]
-    mean, peak = state[CLIPPED], cells[3]
+        blur[i] += share[i] * (frame.blur_px2 + resampling[i] - blur[i])
     for i in range(len(share)):
-        mean[i] += share[i] * (np.float32(peak[i] > np.float32(CLIPPED_FROM)) - mean[i])
+        ceiling[i] += share[i] * (frame.ceiling - ceiling[i])
+    for i in range(len(share)):
+        clipped[i] += share[i] * (is_clipped(peak[i]) - clipped[i])

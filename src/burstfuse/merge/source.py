@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from burstfuse.align.motion import Motion
 from burstfuse.burst import Frame
-from burstfuse.calibrate.defects import Repairs
+from burstfuse.calibrate.flaws.correction import Flaws
 from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.calibrate.sensor import Sensor
 
@@ -18,7 +18,7 @@ class Source:
     exposure: float
     motion: Motion
     blur_px2: float
-    repairs: Repairs
+    flaws: Flaws
 
     @property
     def noise(self) -> NoiseModel:

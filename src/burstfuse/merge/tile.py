@@ -11,7 +11,7 @@ from burstfuse.arrays import Array, Floats
 from burstfuse.calibrate.sensor import Sensor
 from burstfuse.jit import helper, kernel
 from burstfuse.lanes import DONE, LANES, Lanes, counting, doubled, floor, load, next_alike, runs, some, store, where
-from burstfuse.merge import running
+from burstfuse.merge.planes import BLUR, CEILING, CLIPPED, FADE_TO, READ, SHOT, WEIGHT
 from burstfuse.merge.source import Source
 from burstfuse.merge.usage import SPOTS, Usage
 from burstfuse.merge.view import View, view_frame
@@ -27,7 +27,6 @@ class MergedTile:
         sums: (3, H, W), the weighted sum of each colour's samples.
         weights: (3, H, W). A pixel's weights add up to `weight` for a mosaic, and are each that for linear RGB.
         weight: (H/2, W/2), the sum of the frames' weights.
-        lift: (3, H/2, W/2), by how much noise that was cut at black has raised the samples.
         level: (H/2, W/2), the mean radiance of the three colours.
         shot, read_variance: (H/2, W/2), the noise model of the weighted mean of the frames.
         blur_px2: (H/2, W/2), the mean blur beyond the reference's.
@@ -40,7 +39,6 @@ class MergedTile:
     sums: Floats
     weights: Floats
     weight: Floats
-    lift: Floats
     level: Floats
     shot: Floats
     read_variance: Floats
@@ -67,18 +65,17 @@ def merge_tile(sources: Sequence[Source], box: Box, deghost: float = 1.0) -> Mer
         _accumulate(view.radiance, view.colours, view.positions, weight, totals)
         usage.weights[index] += weight[SPOTS]
         usage.trust[index] += trust
-    state = weigher.state
+    mean = weigher.mean
     return MergedTile(
         sums=totals[0],
         weights=totals[1],
-        weight=state[running.WEIGHT],
-        lift=state[running.LIFT :],
-        level=(state[0] + state[1] + state[2]) / 3,
-        shot=state[running.SHOT],
-        read_variance=state[running.READ],
-        blur_px2=state[running.BLUR],
-        clipped=state[running.CLIPPED],
-        ceiling=state[running.CEILING],
+        weight=mean[WEIGHT],
+        level=mean[:3].mean(0),
+        shot=mean[SHOT],
+        read_variance=mean[READ],
+        blur_px2=mean[BLUR],
+        clipped=mean[CLIPPED],
+        ceiling=mean[CEILING],
         reference=reference,
         reference_sensor=sources[0].sensor,
         deghost=deghost,
@@ -91,13 +88,13 @@ def _weighted_views(
 ) -> Iterator[tuple[int, View, Floats, Floats | float]]:
     """Yield a source's index, a view of it, the weight per cell, and the trust that it adds at the usage's spots."""
     yield 0, reference, weigher.reference_weight, 1.0
-    clipped = weigher.state[running.CLIPPED]
+    clipped = weigher.mean[CLIPPED]
     shortest, shortest_view = 0, reference
     for index, source in enumerate(sources[1:], 1):
         view = view_frame(source, source.motion.flow_yx_px, box)
         weight, trust = weigher.weigh(source, view, view.covered)
         # A frame that is clipped or out of view has not been rejected.
-        yield index, view, weight, np.maximum(trust[SPOTS], (view.cells[3][SPOTS] > 0.97) | (view.covered[SPOTS] == 0))
+        yield index, view, weight, np.maximum(trust[SPOTS], (view.peak[SPOTS] > FADE_TO) | (view.covered[SPOTS] == 0))
         if source.exposure < 0.8 * sources[shortest].exposure:
             shortest, shortest_view = index, view
         # A moving subject gets the weight that the scene's motion could not use.

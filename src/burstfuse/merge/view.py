@@ -11,7 +11,8 @@ import numpy as np
 
 from burstfuse.align.motion import NODE_PX
 from burstfuse.arrays import Array, Floats
-from burstfuse.filters import box_mean, mirrored
+from burstfuse.calibrate.flaws.correction import correct
+from burstfuse.filters import mirrored
 from burstfuse.jit import helper, kernel, loop
 from burstfuse.lanes import (
     DONE,
@@ -31,7 +32,9 @@ from burstfuse.lanes import (
     store,
     where,
 )
+from burstfuse.merge.planes import BLUE, COVERED, GREEN, PEAK, RED, RESAMPLING, VIEW_PLANES
 from burstfuse.merge.source import Source
+from burstfuse.merge.uncut import sink_cut_samples
 from burstfuse.tiles import Box
 
 _MARGIN_PX = 6
@@ -45,83 +48,63 @@ class View:
         radiance: (layers, H, W), a window of the frame in its own geometry, mirrored where the frame ends.
         colours: The colour index of each of those samples.
         positions: (2, rows, columns): where in the window each of the tile's cells has its top-left pixel.
-        cells: (6, rows, columns) in the tile's geometry: red, green and blue radiance; the highest sample nearby as a
-            share of its clipping level; 1 where the frame covers the cell; and the blur that bilinear interpolation
-            adds, as a variance per axis.
-        lift: (3, rows, columns), what was taken off the cells because noise was cut at black; else no planes.
+        cells: In the tile's geometry, and in the planes that `burstfuse.merge.planes` names.
     """
 
     radiance: Floats
     colours: Array
     positions: Floats
     cells: Floats
-    lift: Floats
 
     @property
     def covered(self) -> Floats:
-        return self.cells[4]
+        return self.cells[COVERED]
+
+    @property
+    def peak(self) -> Floats:
+        return self.cells[PEAK]
 
 
 def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
     """Return what `source` shows of `box`, given one of its flows. The box is at least 32 pixels a side."""
-    frame, sensor, noise = source.frame, source.sensor, source.noise
-    gain, per_clip = np.float32(1 / (frame.range_dn * source.exposure)), source.exposure / sensor.clip
-    layout = frame.samples, frame.cfa, frame.black_dn
-    radiance, colours, positions, cells = _view(*layout, *source.repairs, gain, per_clip, flow_yx_px, tuple(box))
-    lift = _take_off_lift(cells, noise.shot, noise.read_variance**0.5) if sensor.cut_at_black else cells[:0]
-    return View(radiance=radiance, colours=colours, positions=positions, cells=cells, lift=lift)
+    frame, sensor, unit = source.frame, source.sensor, 1 / source.exposure
+    black = frame.black_dn + sensor.black_error[frame.cfa] * np.float32(frame.range_dn)
+    layout = frame.samples, frame.cfa, black, np.float32(unit / frame.range_dn)
+    radiance, colours, positions, corner = _cut(*layout, flow_yx_px, tuple(box))
+    sink_cut_samples(radiance, colours, frame.period, sensor, source.exposure)
+    correct(source.flaws, radiance[0], colours[0], corner, frame.shape, unit)
+    cells = _cells(radiance, colours, source.exposure / sensor.clip, positions, corner, frame.shape)
+    return View(radiance=radiance, colours=colours, positions=positions, cells=cells)
 
 
 @kernel
-def _view(
-    samples: Array,
-    cfa: Array,
-    black: Floats,
-    bad_sites: Array,
-    repairs: Floats,
-    gain: np.float32,
-    per_clip: Floats,
-    flow: Floats,
-    box: tuple[int, ...],
-) -> tuple[Floats, Array, Floats, Floats]:
-    positions, cells = (
-        np.empty((2, box[2] // 2, box[3] // 2), np.float32),
-        np.empty((6, box[2] // 2, box[3] // 2), np.float32),
-    )
+def _cut(
+    samples: Array, cfa: Array, black: Floats, gain: np.float32, flow: Floats, box: tuple[int, ...]
+) -> tuple[Floats, Array, Floats, tuple[int, int]]:
+    """Return a view's radiance, colours and positions, and where (y, x) its window starts in the frame."""
+    positions = np.empty((2, box[2] // 2, box[3] // 2), np.float32)
     top, height = _follow_flow(flow[0], box[0], box[1], 0, positions[0])
     left, width = _follow_flow(flow[1], box[0], box[1], 1, positions[1])
     radiance, colours = np.empty((len(cfa), height, width), np.float32), np.empty((len(cfa), height, width), np.uint8)
     _cut_window(samples, cfa, black, gain, top, left, radiance, colours)
-    for index in range(len(repairs)):
-        y, x = bad_sites[index, 0] - top, bad_sites[index, 1] - left
-        if 0 <= y < height and 0 <= x < width:
-            radiance[0, y, x] = gain * repairs[index]
-    own_cells = np.zeros((4, height // 2, width // 2), np.float32)
-    _average_cells(radiance, colours, per_clip, own_cells)
-    _warp_cells(own_cells, positions, (-top, -left, samples.shape[1] - top, samples.shape[2] - left), cells)
-    return radiance, colours, positions, cells
+    return radiance, colours, positions, (top, left)
 
 
 @kernel
-def _take_off_lift(cells: Floats, shot: float, spread: float) -> Floats:
-    """Subtract and return E[max(x, 0)] - E[x] for Poisson-Gaussian x, by a fit to the mean that is observed."""
-    at_black, decay = 0.4 * spread, spread / 2.3 + 0.9 * shot
-    lift, starts = np.zeros((3, *cells.shape[1:]), np.float32), runs(0, cells[0].size)
-    for colour in range(3):
-        least = counting(1e30)
-        for at in starts:
-            least = min(least, load(cells, (colour, 0, at)))
-        if lowest(least) < at_black + 6 * decay:
-            means = box_mean(cells[colour], 5)
-            for at in starts:
-                power = 1 + min(max((at_black - load(means, (0, at))) / decay, -20), 0.5) / 4096
-                for _ in range(12):  # The exponential, as a limit.
-                    power *= power
-                store(lift, (colour, 0, at), at_black * power)
-            plane, lifted = cells[colour].ravel(), lift[colour].ravel()
-            for at in range(len(plane)):
-                plane[at] -= lifted[at]
-    return lift
+def _cells(
+    radiance: Floats,
+    colours: Array,
+    per_clip: Floats,
+    positions: Floats,
+    corner: tuple[int, int],
+    shape: tuple[int, int],
+) -> Floats:
+    """Average the window's own cells, and resample them to the tile's."""
+    own = np.zeros((PEAK + 1, radiance.shape[1] // 2, radiance.shape[2] // 2), np.float32)
+    cells, (top, left) = np.empty((VIEW_PLANES, *positions.shape[1:]), np.float32), corner
+    _average_cells(radiance, colours, per_clip, own)
+    _warp_cells(own, positions, (-top, -left, shape[0] - top, shape[1] - left), cells)
+    return cells
 
 
 @loop
@@ -208,7 +191,7 @@ def _average_cells(radiance: Floats, colours: Array, per_clip: Floats, cells: Fl
                 store(cells, (colour, row, x), _across(lines, colour, x) / _across(lines, 3 + colour, x))
             before, after = (6, 2 * x - 1), (6, 2 * x + 1)
             peak = max(max(evens(lines, before), odds(lines, before)), max(evens(lines, after), odds(lines, after)))
-            store(cells, (3, row, x), peak)
+            store(cells, (PEAK, row, x), peak)
 
 
 @helper
@@ -224,21 +207,21 @@ def _warp_cells(own: Floats, positions: Floats, extent: tuple[int, ...], cells: 
     for row in range(cells.shape[1]):
         for column in starts:
             y, x = load(positions, (0, row, column)), load(positions, (1, row, column))
-            store(cells, (4, row, column), where((y >= top) & (x >= left) & (y < bottom) & (x < right), 1, 0))
+            store(cells, (COVERED, row, column), where((y >= top) & (x >= left) & (y < bottom) & (x < right), 1, 0))
             fy, fx = y - floor(y), x - floor(x)
-            store(cells, (5, row, column), 0.5 * (fy - fy * fy + fx - fx * fx))
+            store(cells, (RESAMPLING, row, column), 0.5 * (fy - fy * fy + fx - fx * fx))
             i, j = floor(0.5 * y), floor(0.5 * x)
             fy, fx = 0.5 * y - i, 0.5 * x - j
             red = green = blue = peak = fy
             offsets = i * stride + j - counting(0)
             while some(offsets < DONE):
                 at, taken, offsets = next_alike(offsets)
-                red = where(taken, _between(own, 0, at, fy, fx), red)
-                green = where(taken, _between(own, 1, at, fy, fx), green)
-                blue = where(taken, _between(own, 2, at, fy, fx), blue)
+                red = where(taken, _between(own, RED, at, fy, fx), red)
+                green = where(taken, _between(own, GREEN, at, fy, fx), green)
+                blue = where(taken, _between(own, BLUE, at, fy, fx), blue)
                 # A neighbour counts only if its samples are used.
-                upper = max(load(own, (3, 0, at)), where(fx > 0, load(own, (3, 0, at + 1)), 0))
-                lower = max(load(own, (3, 1, at)), where(fx > 0, load(own, (3, 1, at + 1)), 0))
+                upper = max(load(own, (PEAK, 0, at)), where(fx > 0, load(own, (PEAK, 0, at + 1)), 0))
+                lower = max(load(own, (PEAK, 1, at)), where(fx > 0, load(own, (PEAK, 1, at + 1)), 0))
                 peak = where(taken, max(upper, where(fy > 0, lower, 0)), peak)
             for plane, values in enumerate((red, green, blue, peak)):
                 store(cells, (plane, row, column), values)

@@ -6,12 +6,12 @@ import numpy as np
 from burstfuse.arrays import Array, Floats
 from burstfuse.jit import kernel
 from burstfuse.lanes import LANES, counting, doubled, load, runs, some, sqrt, store, where
+from burstfuse.merge.planes import FADE_FROM
 from burstfuse.merge.tile import MergedTile
-from burstfuse.merge.weights import FADE_FROM
 from burstfuse.restore.demosaic import demosaic
 from burstfuse.restore.denoise import shrink
 from burstfuse.restore.deviation import own_colour, reference_deviation
-from burstfuse.restore.roots import PAD_PX, from_roots, pad_cells, to_roots
+from burstfuse.restore.roots import PAD_PX, from_roots, to_roots
 
 _MEAN_PX = 8
 
@@ -29,12 +29,12 @@ def restore(tile: MergedTile, gains: Floats, grain: float = 0.0) -> Floats:
     variances = [roots.variance, coarser := cv2.pyrDown(roots.variance), cv2.pyrDown(coarser)]
     planes = demosaic(roots)
     _mix(planes[0], planes[1], planes[2], _TO_OPPONENT, planes)
-    boost = pad_cells(1 + 0.5 * np.clip(tile.blur_px2, 0, 1.2))
+    boost = 1 + 0.5 * np.clip(roots.blur_px2, 0, 1.2)
     brightness = shrink(planes[0], variances, _BRIGHTNESS_BANDS, _LEAST_BRIGHTNESS_GAIN, boost)
     magenta, orange = (shrink(plane, variances, _COLOUR_BANDS, _LEAST_COLOUR_GAIN) for plane in planes[1:])
     _mix(brightness, magenta, orange, _FROM_OPPONENT, planes)
     # Beside its clipped areas the reference has no weight, although its darker samples are the best there are.
-    faded = (tile.reference.cells[3] > FADE_FROM) & (tile.clipped < 0.5)
+    faded = (tile.reference.peak > FADE_FROM) & (tile.clipped < 0.5)
     if tile.is_mosaic and faded.any():
         steps, sites = reference_deviation(tile, roots, planes)
         _pull_to_reference(planes, steps[0], sites[0], faded.view(np.uint8), roots.variance)

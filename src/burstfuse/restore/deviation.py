@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from burstfuse.arrays import Array, Floats
+from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.jit import helper, kernel
-from burstfuse.lanes import Lanes, by_colour, doubled, load, runs, store, where
+from burstfuse.lanes import Lanes, by_colour, load, runs, store, where
 from burstfuse.merge.tile import MergedTile
 from burstfuse.restore.roots import PAD_PX, Roots, radiance_of
 
@@ -22,8 +23,8 @@ def reference_deviation(tile: MergedTile, roots: Roots, estimate: Floats) -> Dev
     view, (_, height, width) = tile.reference, tile.sums.shape
     top, left = (int(position) for position in view.positions[:, 0, 0])
     colours = np.ascontiguousarray(view.colours[:, top : top + height, left : left + width])
-    steps, clip = np.empty(colours.shape, np.float32), np.float32(0.97) * tile.reference_sensor.clip
-    _steps(view.radiance, colours, view.lift, top, left, clip, roots.gains, estimate, roots.knee_root, steps)
+    steps, clip = np.empty(colours.shape, np.float32), np.float32(UNSAFE_FROM) * tile.reference_sensor.clip
+    _steps(view.radiance, colours, top, left, clip, roots.gains, estimate, roots.knee_root, steps)
     return Deviation(steps, colours)
 
 
@@ -31,7 +32,6 @@ def reference_deviation(tile: MergedTile, roots: Roots, estimate: Floats) -> Dev
 def _steps(
     radiance: Floats,
     colours: Array,
-    lift: Floats,
     top: int,
     left: int,
     clip: Floats,
@@ -47,9 +47,6 @@ def _steps(
             for x in starts:
                 colour, sample = load(colours, (layer, y, x)), load(radiance, (layer, top + y, left + x))
                 clipped = sample > by_colour(colour, clip[0], clip[1], clip[2])
-                if len(lift):
-                    red, green = doubled(lift, (0, y // 2, x // 2)), doubled(lift, (1, y // 2, x // 2))
-                    sample -= by_colour(colour, red, green, doubled(lift, (2, y // 2, x // 2)))
                 sample *= by_colour(colour, gains[0], gains[1], gains[2])
                 knee, root = load(knee_root, (PAD_PX + y, PAD_PX + x)), own_colour(estimate, colour, y, x)
                 step = (sample - radiance_of(root, knee)) / (2 * (knee + max(root, 0)))

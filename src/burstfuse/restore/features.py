@@ -16,6 +16,7 @@ from burstfuse.arrays import Array, Floats
 from burstfuse.filters import box_mean
 from burstfuse.jit import helper, kernel
 from burstfuse.lanes import LANES, Lanes, counting, doubled, evens, floor, load, odds, runs, sqrt, store, where
+from burstfuse.merge.planes import FADE_TO
 from burstfuse.merge.tile import MergedTile
 from burstfuse.restore.demosaic import demosaic
 from burstfuse.restore.deviation import reference_deviation
@@ -77,8 +78,8 @@ def encode(tile: MergedTile, gains: Floats) -> Features:
         channels[_CELLS + 9 + colour] = 0.5 * np.log(1 + np.maximum(plane, 0) / scale) - 1
     channels[_CELLS + 12] = 3 * np.sqrt(roots.variance) / scale - 1.5
     channels[_CELLS + 13] = 2 * unit * scale - 1
-    channels[_CELLS + 14] = pad_cells(2 * np.clip(tile.blur_px2, -0.5, 2) - 0.5)
-    channels[_CELLS + 15] = pad_cells(2 * tile.clipped - (view.cells[3] > 0.97))
+    channels[_CELLS + 14] = 2 * np.clip(roots.blur_px2, -0.5, 2) - 0.5
+    channels[_CELLS + 15] = pad_cells(2 * tile.clipped - (view.peak > FADE_TO))
     return Features(channels=channels, base=base, scale=scale, roots=roots)
 
 

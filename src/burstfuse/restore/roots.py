@@ -28,6 +28,7 @@ class Roots:
         weights: (3, H, W). A pixel's weights add up to 1 for a mosaic, and are each 1 for linear RGB.
         knee_root: (H, W), the square root of the knee.
         variance: (H/2, W/2), the noise of one pixel's root.
+        blur_px2: (H/2, W/2), as in `MergedTile`.
         gains: (3,), as from `balancing_gains`.
     """
 
@@ -35,6 +36,7 @@ class Roots:
     weights: Floats
     knee_root: Floats
     variance: Floats
+    blur_px2: Floats
     gains: Floats
     is_mosaic: bool
 
@@ -55,10 +57,16 @@ def to_roots(tile: MergedTile, gains: Floats) -> Roots:
     knee = np.float32(_KNEE_SIGMAS) * np.sqrt(box_mean(variance, 5))
     knee_root = cv2.resize(pad_cells(np.sqrt(knee)), None, fx=2, fy=2)
     values, weights = np.empty((2, 3, *knee_root.shape), np.float32)
-    _take_roots(tile.sums, tile.weights, tile.weight, tile.lift, gains, knee_root, values, weights)
+    _take_roots(tile.sums, tile.weights, tile.weight, gains, knee_root, values, weights)
     variance = pad_cells(variance / (4 * (level * gains.mean() + knee)))
     return Roots(
-        values=values, weights=weights, knee_root=knee_root, variance=variance, gains=gains, is_mosaic=tile.is_mosaic
+        values=values,
+        weights=weights,
+        knee_root=knee_root,
+        variance=variance,
+        blur_px2=pad_cells(tile.blur_px2),
+        gains=gains,
+        is_mosaic=tile.is_mosaic,
     )
 
 
@@ -76,7 +84,7 @@ def from_roots(estimate: Floats, roots: Roots, mean_px: int, grain: float) -> Fl
     out = np.empty((3, height - 2 * PAD_PX, width - 2 * PAD_PX), np.float32)
     for colour, plane in enumerate(estimate):
         sums = np.zeros((2, -(-height // mean_px), -(-width // mean_px)), np.float32)
-        _shortfall(roots.values[colour], roots.weights[colour], plane, roots.knee_root, mean_px, sums)
+        _shortfall(roots.values[colour], roots.weights[colour], plane, roots.knee_root, roots.blur_px2, mean_px, sums)
         shortfall, weight = (cv2.GaussianBlur(part, (3, 3), 0) for part in sums)
         steps = cv2.resize(shortfall / (weight + np.float32(1e-6)), None, fx=mean_px, fy=1)
         _undo_roots(plane, steps, mean_px, roots.knee_root, 1 / roots.gains[colour], out[colour])
@@ -93,7 +101,6 @@ def _take_roots(
     sums: Floats,
     weights: Floats,
     weight: Floats,
-    lift: Floats,
     gains: Floats,
     knee_root: Floats,
     values: Floats,
@@ -107,7 +114,7 @@ def _take_roots(
             knee, per_weight = load(knee_root, (y, PAD_PX + x)), 1 / doubled(weight, (row // 2, x // 2))
             for colour in range(3):
                 share = load(weights, (colour, row, x)) * per_weight
-                part = load(sums, (colour, row, x)) * per_weight - share * doubled(lift, (colour, row // 2, x // 2))
+                part = load(sums, (colour, row, x)) * per_weight
                 mean = gains[colour] * part / (share + 1e-12)
                 store(values, (colour, y, PAD_PX + x), mean / (sqrt(max(mean, 0) + knee * knee) + knee))
                 store(shares, (colour, y, PAD_PX + x), share)
@@ -132,7 +139,9 @@ def _undo_roots(estimate: Floats, steps: Floats, side: int, knee_root: Floats, g
 
 
 @kernel
-def _shortfall(values: Floats, weights: Floats, estimate: Floats, knee_root: Floats, side: int, sums: Floats) -> None:
+def _shortfall(
+    values: Floats, weights: Floats, estimate: Floats, knee_root: Floats, blur_px2: Floats, side: int, sums: Floats
+) -> None:
     """Sum, per block, the weights and the steps in root that would make up the difference in radiance."""
     height, width = values.shape
     lines, starts = np.zeros((2, width + LANES), np.float32), runs(1, width - 1)
@@ -144,11 +153,17 @@ def _shortfall(values: Floats, weights: Floats, estimate: Floats, knee_root: Flo
                 knee, root = load(knee_root, (y, x)), load(estimate, (y, x))
                 weight = where(counting(x) > run * LANES, load(weights, (y, x)), 0)
                 # Dark pixels set the step. The neighbours say how dark, so that a pixel's own noise has no say.
-                around = load(estimate, (y - 1, x - 1)) + load(estimate, (y - 1, x + 1))
-                around += load(estimate, (y + 1, x - 1)) + load(estimate, (y + 1, x + 1))
+                around = spread = counting(0) * 0
+                for i in (y - 1, y + 1):
+                    for j in (x - 1, x + 1):
+                        neighbour = load(estimate, (i, j))
+                        around, spread = around + neighbour, spread + radiance_of(neighbour, knee)
                 slope = knee + knee + max(max(0.5 * around, root + root - knee), 0)
-                step = (radiance_of(load(values, (y, x)), knee) - radiance_of(root, knee)) / slope
-                # What is far beyond noise was a ghost, a blur or a hot pixel, and must not come back as a glow.
+                # The samples are blurred, and the estimate is not. Light that blur has moved must not come back.
+                expected = radiance_of(root, knee)
+                expected += min(max(doubled(blur_px2, (y // 2, x // 2)), 0), 1) * (0.25 * spread - expected)
+                step = (radiance_of(load(values, (y, x)), knee) - expected) / slope
+                # What is far beyond noise was a ghost or a hot pixel, and must not come back as a glow.
                 store(lines, (0, x), load(lines, (0, x)) + where(abs(step) < 1.5 * knee, weight * step, 0))
                 store(lines, (1, x), load(lines, (1, x)) + weight)
         for column in range(sums.shape[2]):

@@ -1,0 +1,49 @@
+"""Whether one frame is spoilt, by damage, a flash or flickering light, and so differs from frames that agree."""
+
+from collections.abc import Mapping
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from burstfuse.arrays import Array
+from burstfuse.calibrate.exposure import Patches
+
+_PEERS = 4
+# Two frames differ in a patch when they are this many standard errors apart, and this share of the light.
+_SIGMAS, _TOLERANCE = 3.5, 0.06
+# Whatever moves makes every frame differ somewhere. An odd frame does so in this share of the picture at least, and
+# this many times as much as is usual in the burst.
+LEAST_ODD_SHARE, _UNUSUAL = 0.01, 4.0
+
+
+def odd_shares(patches: Mapping[int, Patches], exposures: Mapping[int, float]) -> dict[int, float]:
+    """Return the frames that stand out, each with the share of the picture in which it does. It takes three frames."""
+
+    @cache
+    def compare(first: int, second: int) -> tuple[Array, Array]:
+        """Return where two frames differ, and where they agree."""
+        a, b, ratio = patches[first], patches[second], exposures[first] / exposures[second]
+        # The smaller slip, because garbage is rough enough to excuse itself.
+        variance = a.noise + ratio**2 * b.noise + 2 * np.minimum(a.slip, ratio**2 * b.slip)
+        room = _SIGMAS * np.sqrt(variance) + _TOLERANCE * np.maximum(a.means, ratio * b.means)
+        seen = a.seen & b.seen
+        differ = (seen & (abs(a.means - ratio * b.means) > room)).any(1)
+        return differ, seen.any(1) & ~differ
+
+    def share(index: int) -> float:
+        others = sorted(
+            set(patches) - {index},
+            key=lambda other: (round(abs(np.log2(exposures[other] / exposures[index]))), abs(other - index)),
+        )
+        peers = sorted(others[:_PEERS])
+        differ, agree = np.sum([compare(*sorted((index, peer))) for peer in peers], 0)
+        in_accord = np.any([compare(*pair)[1] for pair in combinations(peers, 2)], 0)
+        return float(np.mean(in_accord & (differ >= 2) & (differ > agree)))
+
+    shares = {index: share(index) for index in patches} if len(patches) > 2 else {}
+    return {
+        index: own
+        for index, own in shares.items()
+        if own > max(LEAST_ODD_SHARE, _UNUSUAL * np.median([it for other, it in shares.items() if other != index]))
+    }
