@@ -9,7 +9,7 @@ from burstfuse.align.pyramid import build_pair
 from burstfuse.align.register import Registration, register
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Burst, Frame
-from burstfuse.calibrate.agreement import LEAST_ODD_SHARE, odd_shares
+from burstfuse.calibrate.agreement import odd_shares
 from burstfuse.calibrate.exposure import Patches, black_error, exposure_ratio, measure_patches, patch_centres
 from burstfuse.calibrate.flaws.correction import Flaws
 from burstfuse.calibrate.flaws.search import find_flaws
@@ -161,7 +161,7 @@ def _analyse_against(reference: int, surveys: list[Survey], rough: Array, align:
     if any(sensor.black_error.any() for sensor in sensors.values()):
         patches = {index: it.less(sensors[surveys[index].sensor].black_error) for index, it in patches.items()}
         odd = odd_shares(patches, exposures := _exact_exposures(reference, steps, patches))
-    least_damage = min(survey.damaged for survey in surveys) + LEAST_ODD_SHARE
+    least_damage = min(survey.damaged for survey in surveys)
     frames = []
     for index, survey in enumerate(surveys):
         found = registrations.get(index)

@@ -14,7 +14,7 @@ _PEERS = 4
 _SIGMAS, _TOLERANCE = 3.5, 0.06
 # Whatever moves makes every frame differ somewhere. An odd frame does so in this share of the picture at least, and
 # this many times as much as is usual in the burst.
-LEAST_ODD_SHARE, _UNUSUAL = 0.01, 4.0
+_LEAST_ODD_SHARE, _UNUSUAL = 0.03, 4.0
 
 
 def odd_shares(patches: Mapping[int, Patches], exposures: Mapping[int, float]) -> dict[int, float]:
@@ -24,8 +24,9 @@ def odd_shares(patches: Mapping[int, Patches], exposures: Mapping[int, float]) -
     def compare(first: int, second: int) -> tuple[Array, Array]:
         """Return where two frames differ, and where they agree."""
         a, b, ratio = patches[first], patches[second], exposures[first] / exposures[second]
-        # The smaller slip, because garbage is rough enough to excuse itself.
-        variance = a.noise + ratio**2 * b.noise + 2 * np.minimum(a.slip, ratio**2 * b.slip)
+        # Mostly the smaller slip, because garbage is rough enough to excuse itself.
+        slips = a.slip, ratio**2 * b.slip
+        variance = a.noise + ratio**2 * b.noise + 2 * np.minimum(*slips) + 0.2 * np.maximum(*slips)
         room = _SIGMAS * np.sqrt(variance) + _TOLERANCE * np.maximum(a.means, ratio * b.means)
         seen = a.seen & b.seen
         differ = (seen & (abs(a.means - ratio * b.means) > room)).any(1)
@@ -45,5 +46,5 @@ def odd_shares(patches: Mapping[int, Patches], exposures: Mapping[int, float]) -
     return {
         index: own
         for index, own in shares.items()
-        if own > max(LEAST_ODD_SHARE, _UNUSUAL * np.median([it for other, it in shares.items() if other != index]))
+        if own > max(_LEAST_ODD_SHARE, _UNUSUAL * np.median([it for other, it in shares.items() if other != index]))
     }

@@ -24,6 +24,7 @@ _QUIET, _TELLING = 0.18, 0.8
 _FLATTEST = 0.2
 _BINS = 14
 _NOISE_ALONE = 0.76  # The flattest blocks' texture over their noise, where there is no texture.
+_USUAL_READ_ELECTRONS = 3.0
 _CONTRADICTION = 4.0
 _LEAST_READ_VARIANCE = 1e-11
 # Among blocks of noise, the quartiles of the variance lie within this factor. Motion is never so even.
@@ -191,16 +192,17 @@ def _flattest_by_level(level: Array, telling: Array, quiet: Array, *, freedom: i
 
 def _fit_lower_envelope(level: Array, variance: Array, uncertainty: Array) -> tuple[float, float]:
     """Return shot and read variance. Texture only ever adds, so points below the line are trusted more than above."""
-    # Where the levels lie too close together to tell the two apart, shot noise is the likelier.
-    doubt_of_read = 0.35 * variance[np.argmin(level)]
+    # Where no level is dark enough to tell the two apart, the read noise is taken to be a few electrons.
+    darkest = np.argmin(level)
+    electron = variance[darkest] / (level[darkest] + np.sqrt(variance[darkest]))
+    prior = min((_USUAL_READ_ELECTRONS * electron) ** 2, variance[darkest] / 2), 0.5 * variance[darkest]
     model, trust = variance, np.ones_like(level)
     for _ in range(8):
-        shot, read_variance = _fit_line(level, variance, np.sqrt(trust) / (uncertainty * model), 0, doubt_of_read)
+        shot, read_variance = _fit_line(level, variance, np.sqrt(trust) / (uncertainty * model), *prior)
         model = np.maximum(shot * level + read_variance, 0.1 * variance.min())
         excess = (variance / model - 1) / uncertainty
         trust = 1 / (1 + (excess / np.where(excess > 0, 1.2, 4)) ** 2)
-    # Where no block is dark enough to show the read noise, assume half an electron.
-    return shot, max(read_variance, min(shot**2 / 4, float(variance.min())))
+    return shot, max(read_variance, min(shot**2, float(variance.min()) / 2))
 
 
 def _fit_line(level: Array, variance: Array, weight: Array, read: float, doubt_of_read: float) -> tuple[float, float]:

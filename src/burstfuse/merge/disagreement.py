@@ -35,18 +35,20 @@ class Tolerances(NamedTuple):
     """
 
     offset_noise: float = 0.25
-    offset_texture: float = 0.002
     offset_cost: float = 4.0
     structure_noise: float = 3.5
     structure_texture: float = 0.004
+    calm_texture: float = 0.015  # Added to that where nothing sways.
     structure_cost: float = 0.05
     gross_cost: float = 0.002  # For the square of the structure.
     unrest_noise: float = 1.5
     unrest_texture: float = 0.01
-    unrest_blur: float = 0.02  # Added to `unrest_texture` for each square pixel of blur.
     unrest_cost: float = 1.5
-    sway_noise: float = 1.2
-    sway_cost: float = 8.0
+    sway_noise: float = 1.33
+    sway_texture: float = 0.009
+    sway_cost: float = 18.0
+    blur_texture: float = 0.02  # Added to the last two measures' texture, for each square pixel of blur.
+    blur_cost: float = 2.0
 
 
 class Disagreement(NamedTuple):
@@ -71,13 +73,9 @@ def disagreement(
     found, zero = np.empty((_COMPARISONS, *cells.shape[1:]), np.float32), np.float32(0)
     _compare(flat(mean), flat(reference), flat(cells), theirs, ours, flat(found))
     texture = box_mean(_texture(mean[GREEN], found[_PER_NOISE]), 3).ravel()
-    grey, limited = found[_UNREST].ravel(), found[_PER_NOISE].ravel()
-    leeway = np.float32(allow.unrest_texture + allow.unrest_blur * abs(ours.blur_px2))
-    for i in range(len(grey)):
-        grey[i] = min(grey[i] / (np.float32(1) + leeway * texture[i]), np.float32(_UNREST_LIMIT))
-    for i in range(len(grey)):
-        limited[i] = min(grey[i], np.float32(_SWAY_LIMIT))
-    unrest, sway = box_mean(found[_UNREST], 5).ravel(), box_mean(found[_PER_NOISE], 15).ravel()
+    blurred = allow.blur_texture * abs(ours.blur_px2)
+    unrest = _pooled(found[_UNREST], texture, allow.unrest_texture + blurred, _UNREST_LIMIT, 5)
+    sway = _pooled(found[_UNREST], texture, allow.sway_texture + blurred, _SWAY_LIMIT, 15)
     for i in range(len(sway)):
         sway[i] = np.float32(allow.sway_cost) * max(sway[i] - np.float32(allow.sway_noise), zero)
 
@@ -86,19 +84,34 @@ def disagreement(
     ghost = pooled.ravel()
     for i in range(len(ghost)):
         offset = (red[i] ** 2 + green[i] ** 2 + blue[i] ** 2) * np.float32(1 / 3) - np.float32(allow.offset_noise)
-        offset -= np.float32(allow.offset_texture) * min(texture[i], np.float32(750))
-        structure = ghost[i] - np.float32(allow.structure_noise) - np.float32(allow.structure_texture) * texture[i]
+        calm = np.float32(allow.calm_texture) * max(np.float32(1) - sway[i], zero)
+        structure = ghost[i] - np.float32(allow.structure_noise)
+        structure -= (np.float32(allow.structure_texture) + calm) * texture[i]
         cost = np.float32(allow.structure_cost) + np.float32(allow.gross_cost) * min(structure, np.float32(1e3))
         ghost[i] = cost * max(structure, zero) + np.float32(allow.offset_cost) * max(offset, zero)
         ghost[i] += np.float32(allow.unrest_cost) * max(unrest[i] - np.float32(allow.unrest_noise), zero)
     return Disagreement(box_mean(_dilated(pooled), 3).ravel(), sway, box_mean(found[_SHORTFALL], 3).ravel())
 
 
+@loop
+def _pooled(squares: Floats, texture: Floats, leeway: float, limit: float, side: int) -> Floats:
+    """Return the flat mean, over a square, of squared deviations in units of noise plus `leeway` times texture."""
+    shares = np.empty_like(squares)
+    own, out = squares.ravel(), shares.ravel()
+    for i in range(len(out)):
+        out[i] = min(own[i] / (np.float32(1) + np.float32(leeway) * texture[i]), np.float32(limit))
+    return box_mean(shares, side).ravel()
+
+
 @helper
 def _difference(ours: np.float32, we_clip: np.float32, theirs: np.float32, they_clip: np.float32) -> np.float32:
-    """Return ours - theirs, given that a clipped value is only a lower bound."""
+    """Return ours - theirs, given that a clipped value is only a lower bound.
+
+    Where clipped frames have the share s of a mean, the others in it may show up to 1 / (1 - s) times that mean.
+    """
     zero, delta = np.float32(0), ours - theirs
-    return delta - they_clip * max(delta, zero) - we_clip * min(delta, zero)
+    slack = abs(theirs) * they_clip / max(np.float32(1) - they_clip, np.float32(1e-6))
+    return delta - min(max(delta, zero), slack) - we_clip * min(delta, zero)
 
 
 @helper

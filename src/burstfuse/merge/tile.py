@@ -1,7 +1,7 @@
 """Merge one tile: every sample goes to its sub-pixel position in its own colour plane."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -53,6 +53,10 @@ class MergedTile:
     @property
     def is_mosaic(self) -> bool:
         return len(self.reference.radiance) == 1
+
+    def noisier(self, factor: float) -> "MergedTile":
+        """Return this tile as if its noise had `factor` times the variance."""
+        return replace(self, shot=self.shot * np.float32(factor), read_variance=self.read_variance * np.float32(factor))
 
 
 def merge_tile(sources: Sequence[Source], box: Box, deghost: float = 1.0) -> MergedTile:

@@ -18,7 +18,6 @@ from burstfuse.merge.source import Source
 from burstfuse.merge.view import View
 
 TOLERANCES = Tolerances()
-_BLUR_COST = 2.0  # Fitted with the tolerances.
 # A clipped reference keeps this share of the shortest frame's weight, for where no other frame can be trusted.
 _LAST_RESORT = 2e-3
 # A frame that is darker than a clipped mean by these shares shows something that has moved there.
@@ -83,7 +82,7 @@ def _weigh(
     curvature = box_mean(_squared_laplacian(cells[GREEN]), 3).ravel()
     weight, trust = allowed.copy(), np.empty_like(allowed)
     peak, shares = cells[PEAK].ravel(), weight.ravel()
-    _scale(flat(mean), found, curvature, reference, frame, strictness, shares, trust.ravel())
+    _scale(flat(mean), found, curvature, reference, frame, strictness, tolerances.blur_cost, shares, trust.ravel())
     if not is_shortest:
         for i in range(len(shares)):
             shares[i] *= np.float32(1) - ramp(peak[i], FADE_FROM, FADE_TO)
@@ -110,13 +109,14 @@ def _scale(
     reference: Traits,
     frame: Traits,
     strictness: np.float32,
+    blur_cost: float,
     weight: Floats,
     trust: Floats,
 ) -> None:
     """Multiply `weight` by the reference's variance over the frame's expected squared error. All planes are flat."""
     zero, one, ghosts, sways, shortfall = np.float32(0), np.float32(1), found.ghost, found.sway, found.shortfall
     # A blur of variance v changes a value by v / 2 times the Laplacian, which here is per square cell.
-    softness = np.float32(_BLUR_COST * (max(frame.blur_px2, zero) / 8) ** 2)
+    softness = np.float32(blur_cost * (max(frame.blur_px2, zero) / 8) ** 2)
     for i in range(len(weight)):
         level = max((mean[RED, i] + mean[GREEN, i] + mean[BLUE, i]) * np.float32(1 / 3), zero)
         variance = frame.shot * level + frame.read_variance

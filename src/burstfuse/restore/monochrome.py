@@ -19,11 +19,9 @@ def as_grey_rgb(tile: MergedTile) -> MergedTile:
         sensor.noise, shot=sensor.noise.shot * _SHARED_NOISE, read_variance=sensor.noise.read_variance * _SHARED_NOISE
     )
     return replace(
-        tile,
+        tile.noisier(_SHARED_NOISE),
         sums=tile.sums.sum(0, keepdims=True).repeat(3, 0),
         weights=tile.weights.sum(0, keepdims=True).repeat(3, 0),
-        shot=tile.shot * np.float32(_SHARED_NOISE),
-        read_variance=tile.read_variance * np.float32(_SHARED_NOISE),
         reference=replace(view, radiance=view.radiance.repeat(3, 0), colours=colours),
         reference_sensor=replace(sensor, noise=noise),
     )

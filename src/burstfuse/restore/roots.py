@@ -17,6 +17,9 @@ from burstfuse.merge.tile import MergedTile
 
 PAD_PX = 8
 _KNEE_SIGMAS = 2.0
+# Restoration takes out the blur of resampling, and little of any more. At strong edges, beyond this step in roots of
+# the knee, it takes out too little of it to count on.
+_MOST_UNDONE_PX2, _MOST_MOVED = 0.25, 0.08
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -160,9 +163,10 @@ def _shortfall(
                         around, spread = around + neighbour, spread + radiance_of(neighbour, knee)
                 slope = knee + knee + max(max(0.5 * around, root + root - knee), 0)
                 # The samples are blurred, and the estimate is not. Light that blur has moved must not come back.
-                expected = radiance_of(root, knee)
-                expected += min(max(doubled(blur_px2, (y // 2, x // 2)), 0), 1) * (0.25 * spread - expected)
-                step = (radiance_of(load(values, (y, x)), knee) - expected) / slope
+                own = radiance_of(root, knee)
+                moved = min(max(doubled(blur_px2, (y // 2, x // 2)), 0), _MOST_UNDONE_PX2) * (0.25 * spread - own)
+                step = (radiance_of(load(values, (y, x)), knee) - own) / slope
+                step -= min(max(moved / slope, -_MOST_MOVED * knee), _MOST_MOVED * knee)
                 # What is far beyond noise was a ghost or a hot pixel, and must not come back as a glow.
                 store(lines, (0, x), load(lines, (0, x)) + where(abs(step) < 1.5 * knee, weight * step, 0))
                 store(lines, (1, x), load(lines, (1, x)) + weight)
