@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 from burstfuse import read_burst
 from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.cli import app
+from burstfuse.colour import CameraColour
 from burstfuse.simulate import Handling, SensorSpec, Shoot, shoot
 from burstfuse.simulate.files import frame_dng, save_frames
 from burstfuse.simulate.scenes import dead_leaves
@@ -23,6 +24,8 @@ settings.load_profile("seeded")
 
 HANDHELD = Handling(shift_px=6, rotation_deg=0.5)
 CLEAN = NoiseModel(shot=2e-5, read_variance=1e-8)
+WARM = CameraColour(neutral=np.array([0.5, 1, 1 / 1.4]))
+BRACKET = (1, 0.25, 4)
 NOISY = NoiseModel(shot=2e-3, read_variance=1e-5)
 
 
@@ -36,11 +39,26 @@ def flat(level, shape=(128, 128)):
     return np.ones((*shape, 3), np.float32) * np.float32(level)
 
 
+def ramp(low, high):
+    return flat(1, (96, 384)) * np.geomspace(low, high, 384, dtype=np.float32)[:, None]
+
+
 def photograph(scene=None, exposures=(1, 1, 1), handling=None, *, reference=0, seed=0, margin_px=0, **sensor):
     settings = Shoot(
         exposures=exposures, reference=reference, handling=handling or Handling(), sensor=SensorSpec(**sensor)
     )
     return shoot(leaves() if scene is None else scene, settings, np.random.default_rng(seed), margin_px=margin_px)
+
+
+def one_frame_each(scenes, exposures=None, **sensor):
+    """Return a tripod burst that shows each scene once, and the first one's camera RGB."""
+    exposures = exposures or [1] * len(scenes)
+    shots = [
+        photograph(scene * np.float32(exposure), (1,), seed=seed, **sensor)
+        for seed, (scene, exposure) in enumerate(zip(scenes, exposures, strict=True))
+    ]
+    frames = (replace(shot.burst.frames[0], stated_exposure=it) for shot, it in zip(shots, exposures, strict=True))
+    return replace(shots[0].burst, frames=tuple(frames)), shots[0].camera_rgb
 
 
 def with_frames(burst, **changes):

@@ -1,12 +1,13 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from conftest import CLEAN, HANDHELD, NOISY, flat, leaves, photograph, with_frames
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burstfuse import analyse
+from burstfuse import analyse, burst_from_arrays, fuse
 from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.cfa import XTRANS_NAME
 from burstfuse.simulate import Handling, Shoot, shoot
@@ -41,6 +42,20 @@ def test_texture_everywhere_is_not_taken_for_noise():
     scene = flat(0.3, (256, 256)) * np.random.default_rng(0).uniform(0.7, 1.3, (256, 256, 1)).astype(np.float32)
     found = analyse(photograph(scene, noise=CLEAN).burst).frames[0].sensor.noise
     assert np.sqrt(found.variance(0.3) / CLEAN.variance(0.3)) == pytest.approx(1, abs=0.15)
+
+
+def test_motion_everywhere_is_not_taken_for_noise():
+    burst = photograph(cv2.GaussianBlur(leaves(), (0, 0), 0.6), (1,) * 5, Handling(sway_px=3), noise=CLEAN).burst
+    found = analyse(burst).frames[0].sensor.noise
+    assert np.sqrt(found.variance(0.2) / CLEAN.variance(0.2)) == pytest.approx(1, abs=0.2)
+
+
+def test_noise_that_the_camera_has_smoothed_is_found_between_frames():
+    rng = np.random.default_rng(0)
+    noise = np.stack([cv2.GaussianBlur(it, (0, 0), 0.8) for it in rng.normal(0, 0.02, (4, 256, 256))])
+    image = fuse(burst_from_arrays(0.2 + noise, cfa="RGGB"))
+    assert image.analysis.frames[0].sensor.noise.variance(0.2) ** 0.5 > 0.01
+    assert image.usage.shares == pytest.approx(0.25, abs=0.05)
 
 
 def test_a_copied_frame_does_not_hide_the_noise():

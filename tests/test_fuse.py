@@ -58,7 +58,7 @@ def test_deep_shadows_keep_their_level_and_colour(fast, black_dn):
     scene[:, 256:] = np.geomspace(0.005, 0.3, 128)[:, None]
     shadows = fuse(photograph(scene, (1,) * 8, noise=NOISY, black_dn=black_dn).burst, fast=fast).camera_rgb[..., :240]
     # Left alone, noise cut off at black would lift the red by a third.
-    assert shadows.mean((1, 2)) == pytest.approx(colour, rel=0.015 if black_dn else 0.15)
+    assert shadows.mean((1, 2)) == pytest.approx(colour, rel=0.015 if black_dn else 0.05)
 
 
 @both_paths
@@ -140,6 +140,14 @@ def test_any_size_and_content_gives_a_finite_image_and_leaves_the_input(height, 
     assert np.isfinite(image.camera_rgb).all()
     assert image.display_srgb().shape == (height, width, 3)
     assert np.array_equal(arrays, before)
+
+
+@both_paths
+@pytest.mark.parametrize("level", [0, 4095])
+def test_a_blank_frame_with_a_few_wild_rows_gives_numbers(fast, level):
+    arrays = np.full((1, 96, 128), level, np.uint16)
+    arrays[:, :4] = np.random.default_rng(0).integers(0, 4096, 128)
+    assert np.isfinite(fuse(burst_from_arrays(arrays, cfa="BGGR", black=15, white=4095), fast=fast).camera_rgb).all()
 
 
 def test_sixty_four_frames_are_the_limit():

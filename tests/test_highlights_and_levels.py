@@ -7,21 +7,27 @@ import numpy as np
 import OpenEXR
 import pytest
 import tifffile
-from conftest import CLEAN, HANDHELD, NOISY, flat, leaves, photograph, psnr, stored_radiance, through_files, with_frames
+from conftest import (
+    BRACKET,
+    CLEAN,
+    HANDHELD,
+    NOISY,
+    WARM,
+    flat,
+    leaves,
+    photograph,
+    psnr,
+    ramp,
+    stored_radiance,
+    through_files,
+    with_frames,
+)
 
 from burstfuse import Finish, fuse
 from burstfuse.burst import Exif
 from burstfuse.calibrate.noise import NoiseModel
-from burstfuse.colour import CameraColour
 from burstfuse.simulate import SensorSpec, Shoot, shoot
 from burstfuse.tiff import LONG, RATIONAL, SHORT, SRATIONAL, Code, Tag, fraction_tag
-
-WARM = CameraColour(neutral=np.array([0.5, 1, 1 / 1.4]))
-BRACKET = (1, 0.25, 4)
-
-
-def ramp(low, high):
-    return flat(1, (96, 384)) * np.geomspace(low, high, 384, dtype=np.float32)[:, None]
 
 
 def test_a_noisy_plateau_below_the_stated_white_leaves_grey_grey():

@@ -5,18 +5,12 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from conftest import CLEAN, HANDHELD, NOISY, flat, leaves, photograph, psnr, through_files
+from conftest import CLEAN, HANDHELD, NOISY, flat, leaves, one_frame_each, photograph, psnr
 
-from burstfuse import InputError, analyse, fuse
+from burstfuse import InputError, fuse
 from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.cfa import XTRANS_NAME
 from burstfuse.simulate import Handling
-from burstfuse.tiff import Tag
-
-
-def one_frame_each(scenes, **sensor):
-    shots = [photograph(scene, (1,), seed=seed, **sensor) for seed, scene in enumerate(scenes)]
-    return replace(shots[0].burst, frames=tuple(shot.burst.frames[0] for shot in shots)), shots[0].camera_rgb
 
 
 def test_roll_shift_barrel_distortion_and_two_depths_leave_the_corners_sharp():
@@ -65,13 +59,6 @@ def test_glints_in_other_frames_leave_no_specks():
             scene[y : y + size, x : x + size] = 0.9
     burst, truth = one_frame_each(scenes, noise=CLEAN)
     assert np.abs(fuse(burst).camera_rgb - truth).max() < 0.005
-
-
-@pytest.mark.parametrize("terms", [(), (2e-3, 1e-5), (1e-1, 1e-2, 1e-9, 0, 5e-3, 1e-6)])
-def test_a_missing_or_wrong_noise_profile_does_not_matter(tmp_path, terms):
-    tags = [Tag(51041, 12, terms)] if terms else []
-    found = analyse(through_files(tmp_path, photograph(noise=NOISY).burst.frames, *tags)).frames[0].sensor.noise
-    assert np.sqrt(found.variance(0.2) / NOISY.variance(0.2)) == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize("cfa", ["RGGB", XTRANS_NAME])

@@ -23,7 +23,7 @@ _STRAY_SHARE = 0.004
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Patches:
-    """Patches of the scene in one frame. Each array is (B, 3).
+    """Patches of the scene in one frame. Arrays are (B, 3).
 
     Attributes:
         means: Signal, without the lift of a floor.
@@ -31,7 +31,7 @@ class Patches:
         shot: (3,), how that variance grows with the signal.
         slip: The variance that a mean gains by being taken up to a period from its place.
         seen: The patch is in the frame, and not clipped.
-        clear: It is also far enough above any floor to be trusted to a percent.
+        least: The signal below which a floor hides too much of the noise.
     """
 
     means: Floats
@@ -39,7 +39,7 @@ class Patches:
     shot: Array
     slip: Array
     seen: Array
-    clear: Array
+    least: float
 
     def less(self, black_error: Floats) -> "Patches":
         return replace(self, means=self.means - black_error)
@@ -64,15 +64,12 @@ def measure_patches(frame: Frame, sensor: Sensor, centres_yx: Array) -> Patches:
     contrast = np.maximum(colour_means(frame, blocks * blocks) - means**2 - noise, 0)
     seen = colour_means(frame, (blocks >= UNSAFE_FROM * sensor.clip.min()).astype(np.float32)) == 0
     seen &= (corners == inside).all(1, keepdims=True) & (means + 2 * np.sqrt(noise) < 0.92 * sensor.clip.min())
-    clear = seen
+    least = -np.inf
     if sensor.floor and sensor.lift:
-        # Judged by the neighbouring colours too, so that a block's own noise does not select it.
-        height = np.minimum(means, means.mean(1, keepdims=True)) - sensor.floor.level
-        clear = seen & (height > 2 * np.sqrt(sensor.noise.read_variance))
         means = means - sensor.lift.at(means).astype(np.float32)
-    return Patches(
-        means=means, noise=noise / counts, shot=sensor.noise.shot / counts, slip=0.2 * contrast, seen=seen, clear=clear
-    )
+        least = sensor.floor.level + sensor.noise.read_variance**0.5
+    shot = sensor.noise.shot / counts
+    return Patches(means=means, noise=noise / counts, shot=shot, slip=0.2 * contrast, seen=seen, least=least)
 
 
 def exposure_ratio(patches: Patches, other: Patches, rough: float) -> float:
@@ -108,21 +105,26 @@ def _fit(patches: Patches, other: Patches, rough: float, *, with_offsets: bool) 
     Returns:
         The ratio, the (3,) offsets, and their variances.
     """
-    usable = patches.clear & other.clear
-    offsets = np.zeros(3)
-    if usable.sum() < (200 if with_offsets else 6):
+    usable = patches.seen & other.seen
+    ours, theirs, colour = patches.means[usable], other.means[usable], np.nonzero(usable)[1]
+    our_variance, their_variance = ((it.noise + it.slip)[usable] for it in (patches, other))
+    # Neither a patch's weight nor its use may follow the noise of its residual. This blend does not.
+    blend = theirs + rough * their_variance * (ours - rough * theirs) / (our_variance + rough**2 * their_variance)
+    clear, offsets = (blend > other.least) & (rough * blend > patches.least), np.zeros(3)
+    if clear.sum() < (200 if with_offsets else 6):
         return rough, offsets, np.ones(3)
-    ours, theirs = patches.means[usable].astype(np.float64), other.means[usable].astype(np.float64)
-    colour, ratio, prior = np.nonzero(usable)[1], rough, 1 / (_PRIOR_ERROR * rough) ** 2
-    # A weight must not follow the noise that it weighs, so both variances are taken at a blend of the two means.
-    blend = np.maximum(ours + theirs, 0) / (1 + ratio)
+    ours, theirs, colour, blend = ours[clear], theirs[clear], colour[clear], np.maximum(blend[clear], 0)
     our_variance, their_variance = (
-        (it.noise + it.slip - it.shot * np.maximum(it.means, 0))[usable] + (it.shot[colour] + _STRAY_SHARE**2 * at) * at
-        for it, at in ((patches, ratio * blend), (other, blend))
+        variance[clear] + it.shot[colour] * (at - np.maximum(means, 0)) + (_STRAY_SHARE * at) ** 2
+        for it, variance, means, at in (
+            (patches, our_variance, ours, rough * blend),
+            (other, their_variance, theirs, blend),
+        )
     )
+    ratio, prior = rough, 1 / (_PRIOR_ERROR * rough) ** 2
     for _ in range(8):
         variance = our_variance + ratio**2 * their_variance
-        residual = ours - ratio * theirs - (offsets[colour] if with_offsets else 0)
+        residual = ours - np.float64(ratio) * theirs - (offsets[colour] if with_offsets else 0)
         # The best estimate of the other frame's true level, whose noise is uncorrelated with the residual.
         level = theirs + ratio * their_variance * residual / variance
         squared = residual**2 / variance

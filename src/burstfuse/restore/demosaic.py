@@ -50,8 +50,8 @@ def _demosaic(values: Floats, weights: Floats, variance: Floats, raw: Floats, sm
             down, across = _sum_of_five(roughness, 0, x) + noise, _sum_of_five(roughness, 1, x) + noise
             ratio = across / (across + down)
             along_rows = (1 - ratio) * (1 - ratio) / ((1 - ratio) * (1 - ratio) + ratio * ratio)
-            red = _blend(smooth, 0, y, x, along_rows) / (_blend(smooth, 1, y, x, along_rows) + 1e-12)
-            blue = _blend(smooth, 2, y, x, along_rows) / (_blend(smooth, 3, y, x, along_rows) + 1e-12)
+            red = _blend(smooth, 0, y, x, along_rows) / max(_blend(smooth, 1, y, x, along_rows), 1e-9)
+            blue = _blend(smooth, 2, y, x, along_rows) / max(_blend(smooth, 3, y, x, along_rows), 1e-9)
             green = load(weights, (1, y, x)) * load(values, (1, y, x))
             green += load(weights, (0, y, x)) * (load(values, (0, y, x)) - red)
             green += load(weights, (2, y, x)) * (load(values, (2, y, x)) - blue)
