@@ -64,7 +64,7 @@ def test_a_second_run_in_the_same_folder_does_not_merge_the_first_result(card):
         (["-o", "a.dng", "--cfa", "RGGB"], "states its own pattern"),
         (["-o", "a.dng", "--model", "gone.onnx"], "gone.onnx is missing"),
         (["-o", "a.dng", "--model", "mine.onnx", "--fast"], "leave out --fast or --model"),
-        (["-o", "a.jpg", "--dng", "mosaic"], "kind of DNG"),
+        (["-o", "a.jpg", "--dng", "mosaic"], r"--dng has no effect on a \.jpg"),
         (["-o", "a.exr", "--tone", "0"], "--tone has no effect"),
         (["-o", "a" * 300 + ".dng"], "cannot be written"),
     ],
@@ -89,9 +89,9 @@ def test_a_full_disk_gets_one_line_and_leaves_no_partial_file(card, tmp_path, na
 @pytest.mark.parametrize("ending", [signal.SIGHUP, signal.SIGTERM])
 def test_a_signal_while_writing_leaves_no_partial_file(card, tmp_path, ending):
     script = f"""
-import signal, burstfuse.cli, burstfuse.image
+import signal, burstfuse.cli, burstfuse.write.save
 signal.signal({ending}, signal.SIG_DFL)
-burstfuse.image.write_exr = lambda *_: signal.raise_signal({ending})
+burstfuse.write.save.write_exr = lambda *_: signal.raise_signal({ending})
 burstfuse.cli.main()
 """
     done = subprocess.run(

@@ -66,7 +66,7 @@ def test_a_folder_of_several_scenes_is_ambiguous(scenes):
 def test_bare_mosaics(tmp_path, suffix):
     mosaic = np.random.default_rng(0).integers(0, 1024, (40, 50), np.uint16)
     cv2.imwrite(str(tmp_path / f"a{suffix}"), mosaic)
-    with pytest.raises(InputError, match="--cfa"):
+    with pytest.raises(InputError, match="as in cfa='RGGB'"):
         read_burst(tmp_path)
     frame = read_burst(tmp_path, cfa="grbg", black=(1, 2, 3), white=1000, exposures=[2]).frames[0]
     assert np.array_equal(frame.samples[0], mosaic)

@@ -141,7 +141,7 @@ def test_ultra_hdr_is_a_plain_jpeg_whose_gain_map_lets_highlights_shine(tmp_path
         assert np.median(file) == pytest.approx(np.median(image.display_srgb()), abs=25)
     hdr = imagecodecs.ultrahdr_decode((tmp_path / "a.jpg").read_bytes())
     assert hdr[96, 128, :3].min() > 2 > 0.5 > np.median(hdr[..., :3])
-    with pytest.raises(InputError, match="kind of JPEG"):
+    with pytest.raises(InputError, match=r"^ultrahdr has no effect"):
         image.save(tmp_path / "a.png", Finish(ultrahdr=True))
 
 
@@ -156,7 +156,7 @@ def test_tone_mapping_draws_no_halo_and_shows_both_sides():
 
 def test_saving_replaces_a_file_only_with_force_and_an_input_never(portrait, tmp_path):
     (target := tmp_path / "a.png").write_bytes(b"old")
-    with pytest.raises(OutputError, match="--force"):
+    with pytest.raises(OutputError, match="pass force=True"):
         portrait.save(target)
     assert target.read_bytes() == b"old"
     portrait.save(target, force=True)

@@ -1,50 +1,94 @@
-"""Merge a burst of noisy, shaky, differently exposed RAW frames into one clean HDR image."""
+"""Merge a burst of noisy, shaky, differently exposed RAW frames into one clean HDR image.
+
+    burst = burstfuse.read_burst("frames/")
+    burstfuse.fuse(burst).save("out.dng")
+
+`Options` says how to merge and `Finish` how to save. `watch` follows or cancels the work.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from burstfuse.errors import BurstfuseError, InputError, OutputError
+from burstfuse.errors import BurstfuseError, Cancelled, InputError, OutputError
 
 if TYPE_CHECKING:
-    from burstfuse.analysis import Analysis, analyse
-    from burstfuse.burst import Burst
+    from burstfuse.align.motion import Motion
+    from burstfuse.analysis import Analysis, FrameAnalysis, analyse
+    from burstfuse.burst import Burst, Camera, Frame
+    from burstfuse.calibrate.noise import NoiseModel
+    from burstfuse.calibrate.sensor import Sensor
+    from burstfuse.core.grid import Area, Grid
     from burstfuse.image import FusedImage
+    from burstfuse.inputs import read_burst
+    from burstfuse.merge.usage import Usage
     from burstfuse.models import load_model
+    from burstfuse.options import Finish, Options
     from burstfuse.pipeline import fuse
-    from burstfuse.read import burst_from_arrays, read_burst
-    from burstfuse.settings import Finish
+    from burstfuse.progress import watch
+    from burstfuse.read.mosaic import burst_from_arrays
+    from burstfuse.render.tonemap import ToneMap
+    from burstfuse.restore.network import Network
+    from burstfuse.tiles import Box
 
 __version__ = "0.1.0"
 __all__ = [
     "Analysis",
+    "Area",
+    "Box",
     "Burst",
     "BurstfuseError",
+    "Camera",
+    "Cancelled",
     "Finish",
+    "Frame",
+    "FrameAnalysis",
     "FusedImage",
+    "Grid",
     "InputError",
+    "Motion",
+    "Network",
+    "NoiseModel",
+    "Options",
     "OutputError",
+    "Sensor",
+    "ToneMap",
+    "Usage",
     "analyse",
     "burst_from_arrays",
     "fuse",
     "load_model",
     "read_burst",
+    "watch",
 ]
 
 # Loaded on first use, so that `burstfuse --help` does not wait for NumPy and Numba.
 _HOMES = {
-    "Analysis": "analysis",
-    "analyse": "analysis",
-    "Burst": "burst",
-    "Finish": "settings",
-    "FusedImage": "image",
-    "fuse": "pipeline",
-    "load_model": "models",
-    "burst_from_arrays": "read",
-    "read_burst": "read",
+    "align.motion": ("Motion",),
+    "analysis": ("Analysis", "FrameAnalysis", "analyse"),
+    "burst": ("Burst", "Camera", "Frame"),
+    "calibrate.noise": ("NoiseModel",),
+    "calibrate.sensor": ("Sensor",),
+    "core.grid": ("Area", "Grid"),
+    "image": ("FusedImage",),
+    "inputs": ("read_burst",),
+    "merge.usage": ("Usage",),
+    "models": ("load_model",),
+    "options": ("Finish", "Options"),
+    "pipeline": ("fuse",),
+    "progress": ("watch",),
+    "read.mosaic": ("burst_from_arrays",),
+    "render.tonemap": ("ToneMap",),
+    "restore.network": ("Network",),
+    "tiles": ("Box",),
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'burstfuse' has no attribute {name!r}")
-    return getattr(import_module(f"burstfuse.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"burstfuse.{home}"), name)
+    raise AttributeError(f"module 'burstfuse' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

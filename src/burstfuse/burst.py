@@ -76,6 +76,9 @@ class Camera:
     exif: Exif = field(default_factory=Exif)
     lens: Lens = field(default_factory=Lens)
 
+    def __repr__(self) -> str:
+        return f"<Camera {self.name or 'unknown'}>"
+
     @property
     def name(self) -> str:
         brand = self.make.split(" ")[0]
@@ -129,6 +132,9 @@ class Frame:
                 f"({self.black_dn.max():g}); correct the levels."
             )
 
+    def __repr__(self) -> str:
+        return f"<Frame {self.name}, {self.shape[1]}x{self.shape[0]}>"
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.samples.shape[1], self.samples.shape[2]
@@ -163,6 +169,9 @@ class Burst:
             for ours, theirs in zip(_traits(frame), _traits(first), strict=True):
                 if ours and theirs and ours != theirs:
                     raise InputError(f"{frame.name} is {ours} but {first.name} is {theirs}; remove one from the burst.")
+
+    def __repr__(self) -> str:
+        return f"<Burst of {len(self.frames)}, {', '.join(filter(None, _traits(self.frames[0])))}>"
 
 
 def _traits(frame: Frame) -> tuple[str, ...]:

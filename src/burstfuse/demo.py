@@ -8,8 +8,8 @@ import numpy as np
 
 from burstfuse.arrays import Array
 from burstfuse.calibrate.noise import NoiseModel
+from burstfuse.inputs import read_burst
 from burstfuse.pipeline import fuse
-from burstfuse.read import read_burst
 from burstfuse.simulate import Handling, SensorSpec, Shoot, shoot
 from burstfuse.simulate.files import save_frames
 from burstfuse.simulate.landscape import sunset_lake

@@ -11,3 +11,7 @@ class InputError(BurstfuseError):
 
 class OutputError(BurstfuseError):
     """A result cannot be written."""
+
+
+class Cancelled(BaseException):
+    """The work was cancelled; see `watch`. Like KeyboardInterrupt it is no failure, so `except Exception` passes it."""

@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 
+from burstfuse.core.grid import Area
 from burstfuse.tiff import UNDEFINED, Code, Directory, Tag
-from burstfuse.tiles import Box
 
 # Rows and columns; their spacing and origin; the length of each table; and the five weights of its input.
 _HEADER = "2I4dI5f"
@@ -34,11 +34,11 @@ def read_gain_table(*directories: Directory) -> Tag | None:
     return None
 
 
-def cropped_gain_table(table: Tag, box: Box, shape: tuple[int, ...]) -> Tag:
-    """Return the table for `box` of an image of `shape`. Its grid is given in shares of the image."""
+def cropped_gain_table(table: Tag, area: Area, shape: tuple[int, ...]) -> Tag:
+    """Return the table for `area` of a sensor of `shape`. Its grid is given in shares of the image."""
     assert isinstance(table.values, bytes)
     data = bytearray(table.values)
     spacing, origin = np.reshape(_GRID.unpack_from(data, _GRID_AT), (2, 2))
-    start, size = np.divide(np.reshape(box, (2, 2)), shape)
+    start, size = np.divide(np.reshape(area, (2, 2)), shape)
     _GRID.pack_into(data, _GRID_AT, *(spacing / size), *((origin - start) / size))
     return table._replace(values=bytes(data))

@@ -1,12 +1,14 @@
-"""Find a trained network by its name or path, and put it on a device."""
+"""Decide which trained network a name or path means, and what runs it: ONNX Runtime, or the lab's PyTorch."""
 
 import os
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 from burstfuse.errors import BurstfuseError, InputError
-from burstfuse.settings import Device
+from burstfuse.options import DEFAULT_MODEL, Device, Options
+from burstfuse.runtime.naming import named
 
 if TYPE_CHECKING:
     from burstfuse.restore.network import Network
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 _LAB = ("torch", "accelerate", "fvcore", "matplotlib", "onnxscript", "pydantic", "tensorboard")
 
 
-def load_model(source: str | os.PathLike[str] = "default", *, device: Device | None = None) -> "Network":
+def load_model(source: str | os.PathLike[str] = DEFAULT_MODEL, *, device: Device | None = None) -> "Network":
     """Return a network for `fuse`.
 
     Args:
@@ -24,23 +26,48 @@ def load_model(source: str | os.PathLike[str] = "default", *, device: Device | N
     Raises:
         BurstfuseError: The file is unusable, or there is no such device.
     """
-    from burstfuse.restore.network import load_onnx, shipped_network
+    from burstfuse.restore.network import load_onnx
 
-    source = os.fspath(source)
-    if device not in (None, *get_args(Device)):
-        raise InputError(f"There is no device called {device!r}; choose cpu or cuda.")
+    source, on_gpu = os.fspath(source), Options(device=device).device == "cuda"
     if source.lower().endswith(".onnx"):
-        if device == "cuda":
+        if on_gpu:
             raise InputError(f"{source} is an ONNX file, which runs on the CPU; for a GPU, name its checkpoint.")
         return load_onnx(Path(source), source)
-    if source == "default" and device != "cuda":
-        return shipped_network()
-    need_lab("--device cuda, besides an NVIDIA GPU," if device == "cuda" else f"--model {source}")
+    if source == DEFAULT_MODEL and not on_gpu:
+        return _shipped_network()
+    need_lab(f"{named('device', device)}, besides an NVIDIA GPU," if on_gpu else named("model", source))
     from burstfuse.lab.weights import runnable
 
     return runnable(source, device)
 
 
+def chosen_network(options: Options) -> "Network | None":
+    """Return the network that `options` ask for, if any."""
+    model = options.model or DEFAULT_MODEL
+    if options.fast:
+        return None
+    if isinstance(model, str | os.PathLike):
+        return load_model(model, device=options.device)
+    if options.device:
+        raise InputError(f"{model.name} is already loaded; pass {named('device', options.device)} to load_model.")
+    return model
+
+
+def merge_network(options: Options) -> "Network | None":
+    """Return the chosen network, which must be one that restores a merge."""
+    network = chosen_network(options)
+    if network and network.reads != "merge":
+        raise InputError(f"{network.name} reads only the challenge's nine mosaics; use it with burstfuse predict.")
+    return network
+
+
 def need_lab(job: str) -> None:
     if not all(map(find_spec, _LAB)):
         raise BurstfuseError(f"{job} needs the lab extra; in the project's folder, run: pip install '.[lab]'")
+
+
+@cache
+def _shipped_network() -> "Network":
+    from burstfuse.restore.network import SHIPPED, load_onnx
+
+    return load_onnx(SHIPPED, DEFAULT_MODEL)

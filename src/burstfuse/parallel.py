@@ -8,7 +8,7 @@ from contextvars import ContextVar, copy_context
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from burstfuse.progress import listener
+from burstfuse.progress import listener, stop_if_cancelled
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -47,23 +47,29 @@ def parallel_map(work: Callable[[Item], Result], items: Iterable[Item], stage: s
 
 def parallel_stream(work: Callable[[Item], Result], items: Iterable[Item], stage: str | None) -> Iterator[Result]:
     """Yield what `parallel_map` returns, and keep no result once it is taken."""
+
+    def step(item: Item) -> Result:
+        stop_if_cancelled()
+        return work(item)
+
     if _in_pool.get():  # Waiting here for other threads of the pool could be waiting for ever.
-        yield from map(work, items)
+        yield from map(step, items)
         return
     items = list(items)
     is_alone = (count := len(items)) == 1 < core_count()  # Done here, it has the pool for its own parts.
-    waiting = deque(() if is_alone else (start(work, item) for item in items))
+    waiting = deque(() if is_alone else (start(step, item) for item in items))
     try:
         for done in range(count):
             if stage:
                 listener().advance(stage, done, count)
             if is_alone:
-                yield work(items[0])
+                yield step(items[0])
             else:
                 wait([waiting[0]])  # It stays in the queue until it is done, in case of an interrupt.
                 yield waiting.popleft().result()
         if stage and count:
             listener().advance(stage, count, count)
+        stop_if_cancelled()
     finally:
         wait([future for future in waiting if not future.cancel()])
 

@@ -1,72 +1,110 @@
-"""The stages in order: calibrate and align the burst, then merge and restore it tile by tile."""
+"""The stages in order: calibrate and align the burst, merge and restore it tile by tile, and correct the lens."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from burstfuse.analysis import analyse
+from burstfuse.analysis import Analysis, analyse
+from burstfuse.arrays import Floats
 from burstfuse.burst import Burst
+from burstfuse.core.grid import Grid
 from burstfuse.errors import InputError
 from burstfuse.image import FusedImage
-from burstfuse.merge.tile import merge_tile
+from burstfuse.merge.tile import MergedTile, merge_tile
 from burstfuse.merge.usage import Usage
-from burstfuse.models import load_model
+from burstfuse.models import merge_network
+from burstfuse.options import Options
 from burstfuse.parallel import parallel_map
-from burstfuse.read.paths import PathLike
+from burstfuse.render.draft import draft
+from burstfuse.render.framing import needed_box, output_grid
 from burstfuse.render.highlights import Highlights
-from burstfuse.render.lens import gains_within, undistort
+from burstfuse.render.lens import gains_within, undistorted
+from burstfuse.render.resample import resampled
 from burstfuse.restore import classic, learned
 from burstfuse.restore.monochrome import as_grey_rgb
 from burstfuse.restore.network import Network
 from burstfuse.restore.roots import balancing_gains
-from burstfuse.settings import check_strengths
-from burstfuse.tiles import Box, split
+from burstfuse.runtime.naming import named
+from burstfuse.tiles import GRID_PX, Box, split
 
 # The arrays of a tile of this side stay in the cache, and within what the allocator keeps for the next tile.
-TILE_PX, MARGIN_PX = 448, 16
+TILE_PX = 448
+# What merging and classic restoration need around a tile. A network may declare more.
+MARGIN_PX = 16
+
+Restore = Callable[[MergedTile], Floats]
 
 
 def fuse(
     burst: Burst,
+    options: Options | None = None,
     *,
-    reference: int | None = None,
-    fast: bool = False,
-    model: PathLike | Network | None = None,
-    denoise: float = 1.0,
-    deghost: float = 1.0,
-    align: bool = True,
+    analysis: Analysis | None = None,
+    region: Sequence[int] | None = None,
+    preview: int | None = None,
+    **changes: Any,
 ) -> FusedImage:
-    """Merge a burst into one image.
+    """Merge a burst into one image. To follow or cancel the work, see `watch`.
 
     Args:
-        reference: The frame whose moment and framing the result shows, counted from 0. By default a sharp,
-            little-clipped one.
-        fast: Restore without a network.
-        model: What `load_model` takes or returns, in place of the shipped network.
-        denoise: From 0, which keeps all the grain that merging leaves, to 2.
-        deghost: From 0, which blends whatever moves, to 2.
-        align: False takes the frames as they lie.
+        analysis: What `analyse` or an earlier merge found for this burst, so that it is not aligned again.
+        region: Merge only this (top, left, height, width), in sensor pixels.
+        preview: Skip restoration, and reduce the image this many times along each side.
+        changes: Fields of `Options`, as in ``fuse(burst, fast=True)``.
+
+    Raises:
+        InputError: An argument is out of range, or does not suit the burst.
     """
-    check_strengths(denoise, deghost)
-    network = None if fast else _network(model)
-    analysis = analyse(burst, reference=reference, align=align)
-    sources = analysis.sources()
+    options = replace(options or Options(), **changes)
+    grid = output_grid(burst.frames[0], region, preview)
+    network = None if preview else merge_network(options)
+    if analysis is None:
+        analysis = analyse(burst, reference=options.reference, align=options.align)
+    else:
+        _check_reusable(analysis, burst, options)
+    frame = analysis.frames[analysis.reference].frame
+
+    needed = needed_box(frame, grid)
+    restore = (lambda tile: draft(tile, frame.period)) if preview else _restorer(analysis, network, options.denoise)
+    margin_px = max(MARGIN_PX, network.tiling.margin_px if network else 0)
+    camera_rgb, usage = _merge_tiles(analysis, needed, margin_px, options, restore)
+
+    merged_on = Grid.over(needed, frame.shape)
+    if frame.camera.lens.warp is not None:
+        camera_rgb, merged_on = undistorted(camera_rgb, merged_on, grid.area, frame.camera.lens.warp)
+    return FusedImage(
+        camera_rgb=resampled(camera_rgb, merged_on, grid),
+        grid=grid,
+        camera=frame.camera,
+        cfa=frame.cfa,
+        headroom=_headroom(analysis),
+        analysis=analysis,
+        usage=usage,
+        usage_grid=Grid(origin=needed[:2], shape=usage.rejected.shape, scale=1 / GRID_PX, sensor_shape=frame.shape),
+    )
+
+
+def _merge_tiles(
+    analysis: Analysis, needed: Box, margin_px: int, options: Options, restore: Restore
+) -> tuple[Floats, Usage]:
+    """Return the (3, H, W) radiance of a box of the sensor, with its shading corrected and its highlights rebuilt."""
+    sources, shape = analysis.sources(), (needed.height, needed.width)
     frame, camera = sources[0].frame, sources[0].frame.camera
-    gains = balancing_gains(analysis.mean_rgb)
+    grid = Grid.over(needed, frame.shape)
     clip = max(sources, key=lambda source: source.ceiling).sensor.clip
-    highlights = Highlights(frame.shape, clip, camera.colour.neutral)
-    camera_rgb, usage = np.empty((3, *frame.shape), np.float32), Usage.empty(len(sources), frame.shape)
+    highlights = Highlights(shape, clip, camera.colour.neutral)
+    camera_rgb, usage = np.empty((3, *shape), np.float32), Usage.empty(len(sources), shape)
 
     def develop(core: Box) -> None:
-        box = core.grown(MARGIN_PX, frame.shape)
-        tile = merge_tile(sources, box, deghost)
-        if denoise > 1:
-            tile = replace(tile, shot=tile.shot * denoise**2, read_variance=tile.read_variance * denoise**2)
+        on_sensor = core.out_of(needed).grown(margin_px, frame.shape)
+        box = on_sensor.within(needed)
+        tile = merge_tile(sources, on_sensor, options.deghost)
         if camera.monochrome:
             tile = as_grey_rgb(tile)
-        grain = max(1 - denoise, 0)
-        rgb = learned.restore(tile, gains, network, grain) if network else classic.restore(tile, gains, grain)
-        shading = None if camera.lens.gains is None else gains_within(camera.lens.gains, box, frame.shape)
+        rgb = restore(tile)
+        shading = None if camera.lens.gains is None else gains_within(camera.lens.gains, grid, box)
         if tile.reference_sensor.floor:  # Taking off the floor's lift must not leave less than no light.
             np.maximum(rgb, 0, out=rgb)
         if camera.monochrome:
@@ -78,15 +116,37 @@ def fuse(
         camera_rgb[:, *core.slices] = rgb[:, *core.within(box).slices]
         usage.paste(tile.usage, core, box)
 
-    parallel_map(develop, split(frame.shape, TILE_PX), "Merging")
+    parallel_map(develop, split(shape, TILE_PX), "Merging")
     highlights.rebuild(camera_rgb)
-    if camera.lens.warp is not None:
-        undistort(camera_rgb, camera.lens.warp)
-    return FusedImage(camera_rgb=camera_rgb, analysis=analysis, usage=usage)
+    return camera_rgb, usage
 
 
-def _network(model: PathLike | Network | None) -> Network:
-    network = model if isinstance(model, Network) else load_model("default" if model is None else model)
-    if network.reads != "merge":
-        raise InputError(f"{network.name} reads only the challenge's nine mosaics; use it with burstfuse predict.")
-    return network
+def _restorer(analysis: Analysis, network: Network | None, denoise: float) -> Restore:
+    """Above 1, `denoise` overstates the noise. Below 1, it puts some of the grain back."""
+    gains, grain = balancing_gains(analysis.mean_rgb), max(1 - denoise, 0)
+
+    def restore(tile: MergedTile) -> Floats:
+        if denoise > 1:
+            tile = replace(tile, shot=tile.shot * denoise**2, read_variance=tile.read_variance * denoise**2)
+        return learned.restore(tile, gains, network, grain) if network else classic.restore(tile, gains, grain)
+
+    return restore
+
+
+def _headroom(analysis: Analysis) -> float:
+    sources = analysis.sources()
+    gains = sources[0].frame.camera.lens.gains
+    ceiling = max(max(1.0, float(it.sensor.clip.max())) / it.exposure for it in sources)
+    return ceiling * (1 if gains is None else max(float(gains.max()), 1))
+
+
+def _check_reusable(analysis: Analysis, burst: Burst, options: Options) -> None:
+    if tuple(it.frame for it in analysis.frames) != tuple(burst.frames):
+        raise InputError(f"The analysis is of another burst than {burst.frames[0].name}'s; analyse this one.")
+    if options.reference not in (None, analysis.reference):
+        raise InputError(
+            f"The analysis has frame {analysis.reference} as its reference; "
+            f"analyse again with {named('reference', options.reference)}."
+        )
+    if not options.align and any(it.motion.flow_yx_px.any() for it in analysis.frames if it.motion):
+        raise InputError(f"The analysis has aligned the frames; analyse again with {named('align', False)}.")

@@ -1,9 +1,12 @@
-"""How long work reports on itself. The library never prints: it calls the listener that the caller set."""
+"""How long work reports on itself and is stopped. The library never prints: it asks the caller's listener."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from threading import Event
 from typing import TypeVar
+
+from burstfuse.errors import Cancelled
 
 Item = TypeVar("Item")
 
@@ -16,6 +19,23 @@ class Listener:
 
     def compiling(self) -> None:
         """A kernel is missing from the cache and is being compiled."""
+
+    def is_cancelled(self) -> bool:
+        return False
+
+
+class _Watcher(Listener):
+    def __init__(self, progress: Callable[[str, int, int], object] | None, cancel: Event | None) -> None:
+        self._progress, self._cancel, self._outer = progress, cancel, listener()
+
+    def advance(self, stage: str, done: int, total: int) -> None:
+        (self._progress or self._outer.advance)(stage, done, total)
+
+    def compiling(self) -> None:
+        self._outer.compiling()
+
+    def is_cancelled(self) -> bool:
+        return (self._cancel is not None and self._cancel.is_set()) or self._outer.is_cancelled()
 
 
 _SILENT = Listener()
@@ -36,9 +56,27 @@ def listening(new: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
+def watch(
+    progress: Callable[[str, int, int], object] | None = None, *, cancel: Event | None = None
+) -> AbstractContextManager[None]:
+    """Follow or cancel whatever this thread reads, analyses, merges or saves within a `with` block.
+
+    Args:
+        progress: Called with a stage's name, its finished steps and its total.
+        cancel: Once any thread sets it, the work raises `Cancelled` at its next step, and leaves no file behind.
+    """
+    return listening(_Watcher(progress, cancel))
+
+
+def stop_if_cancelled() -> None:
+    if listener().is_cancelled():
+        raise Cancelled
+
+
 def tracked(items: Sequence[Item], stage: str) -> Iterator[Item]:
     """Yield `items`, reporting each as a step of `stage`."""
     for done, item in enumerate(items):
         listener().advance(stage, done, len(items))
+        stop_if_cancelled()
         yield item
     listener().advance(stage, len(items), len(items))

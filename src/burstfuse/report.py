@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 from string import Template
@@ -13,9 +14,10 @@ from burstfuse.arrays import Array
 from burstfuse.burst import Burst
 from burstfuse.filters import block_means
 from burstfuse.image import FusedImage
+from burstfuse.options import Finish
 from burstfuse.pipeline import fuse
 from burstfuse.render.orientation import upright
-from burstfuse.settings import Finish
+from burstfuse.render.resample import resampled
 from burstfuse.summary import COLUMNS, describe, headline, table_rows
 from burstfuse.tiles import Box
 from burstfuse.write.target import write_bytes
@@ -28,6 +30,7 @@ def merge_section(title: str, image: FusedImage, finish: Finish) -> str:
     """Return the part of the page about one merge."""
     analysis, tones = image.analysis, image.tone_map(finish)
     alone = fuse(Burst(frames=(analysis.frames[analysis.reference].frame,)), fast=True, denoise=0)
+    alone = replace(alone, camera_rgb=resampled(alone.camera_rgb, alone.grid, image.grid), grid=image.grid)
     before, after = alone.display_srgb(tones), image.display_srgb(tones)
     shares = dict(zip((source.frame for source in analysis.sources()), image.usage.shares, strict=True))
     facts = describe(analysis)
@@ -99,7 +102,7 @@ def _telling_crops(before: Array, after: Array) -> list[tuple[str, Box]]:
 
 
 def _rejection_map(image: FusedImage, after: Array) -> Array:
-    rejected = image.usage.rejected[image.camera.shown(image.camera_rgb.shape[1:]).grid_slices]
+    rejected = image.usage.rejected[image.usage_grid.pixels_of(image.grid.area_of(image.shown)).slices]
     grey = _fitted(after, _WIDTH_PX // 2).mean(2, keepdims=True)
     share = cv2.resize(np.ascontiguousarray(upright(rejected, image.camera.orientation)), grey.shape[1::-1])
     return (grey + share.clip(0, 1)[..., None] * ((255, 30, 30) - grey)).astype(np.uint8)

@@ -17,6 +17,9 @@ _MAGICS = (42, 0x55, 0x4F52, 0x5352)
 _MOST_TAGS, _MOST_BYTES, _MOST_TABLE_BYTES = 512, 2**22, 2**26
 BYTE_ORDERS = {b"II": "<", b"MM": ">"}
 FLOAT_SAMPLES = 3
+CFA, LINEAR_RAW = 32803, 34892  # The values of Photometric for raw data.
+D65 = 21  # Among EXIF's light sources.
+SOFTWARE = "burstfuse"  # What the files that we write say of their maker.
 
 
 class Code(IntEnum):
@@ -41,6 +44,9 @@ class Code(IntEnum):
     RowInterleaveFactor, BaselineExposureOffset, DefaultBlackRender, DefaultUserCrop = 50975, 51109, 51110, 51125
     XResolution, YResolution, ResolutionUnit, FlashpixVersion = 282, 283, 296, 40960
     ProfileGainTableMap, ProfileGainTableMap2, ColumnInterleaveFactor = 52525, 52544, 52547
+
+
+AS_SHOT_TAGS = (Code.AsShotNeutral, Code.AsShotWhiteXY)
 
 
 class Compression(IntEnum):

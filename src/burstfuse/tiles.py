@@ -23,7 +23,8 @@ class Box(NamedTuple):
         return tuple(slice(span.start // GRID_PX, -(-span.stop // GRID_PX)) for span in self.slices)
 
     def grown(self, margin: int, shape: tuple[int, int]) -> "Box":
-        """Return this box with a margin, cut to the image's shape rounded up to even."""
+        """Return this box with a margin of whole squares of the grid, cut to the image's shape rounded up to even."""
+        margin = -(-margin // GRID_PX) * GRID_PX
         top, left = max(self.top - margin, 0), max(self.left - margin, 0)
         bottom = min(self.top + self.height + margin, shape[0] + shape[0] % 2)
         right = min(self.left + self.width + margin, shape[1] + shape[1] % 2)
@@ -32,6 +33,10 @@ class Box(NamedTuple):
     def within(self, outer: "Box") -> "Box":
         """Return this box in the coordinates of `outer`."""
         return Box(self.top - outer.top, self.left - outer.left, self.height, self.width)
+
+    def out_of(self, outer: "Box") -> "Box":
+        """Undo `within`."""
+        return Box(self.top + outer.top, self.left + outer.left, self.height, self.width)
 
 
 def split(shape: tuple[int, int], side: int) -> list[Box]:

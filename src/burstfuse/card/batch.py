@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from burstfuse.burst import Burst
 from burstfuse.card.grouping import group_shots
 from burstfuse.card.shots import find_shots
 from burstfuse.errors import BurstfuseError, InputError
-from burstfuse.progress import tracked
+from burstfuse.progress import tracked, watch
 from burstfuse.read.paths import natural_key
 from burstfuse.write.target import make_folder, remove_leftovers
 
@@ -76,10 +77,20 @@ def run_jobs(
     """Yield each job, once it is over, with the reason if it failed. The next is read while this one is developed."""
     remove_leftovers(job.output for job in jobs)
     with ThreadPoolExecutor(1) as reader:
-        waiting: list[Future[Burst]] = [reader.submit(read, job.frames) for job in jobs[:1]]
+
+        def begin(job: Job) -> Future[Burst]:
+            return reader.submit(copy_context().run, _unreported, read, job)
+
+        waiting = list(map(begin, jobs[:1]))
         for index, job in enumerate(tracked(jobs, "Merging bursts"), 1):
-            waiting += [reader.submit(read, following.frames) for following in jobs[index : index + 1]]
+            waiting += map(begin, jobs[index : index + 1])
             yield job, _attempt(job, waiting.pop(0), develop)
+
+
+def _unreported(read: Callable[[Sequence[Path]], Burst], job: Job) -> Burst:
+    """Read ahead, without mixing those steps into the progress of the burst before."""
+    with watch(lambda *_: None):
+        return read(job.frames)
 
 
 def _attempt(job: Job, reading: Future[Burst], develop: Callable[[Burst, Job], None]) -> str | None:

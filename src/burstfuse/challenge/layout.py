@@ -1,7 +1,6 @@
 """The challenge's flat folder: Scene-NNN-in-K.tif, Scene-NNN-gt.tif and Scene-NNN-out.tif."""
 
 import io
-import re
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +10,9 @@ import numpy as np
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Burst, check_size
 from burstfuse.cfa import cfa_name
+from burstfuse.challenge.names import SCENE_CFA, challenge_frame, read_scene, scene_of
 from burstfuse.errors import InputError
-from burstfuse.read import read_burst
-from burstfuse.read.paths import challenge_frame, natural_key
+from burstfuse.read.paths import natural_key
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +22,7 @@ class Scene:
     truth: Path | None
 
     def read(self) -> Burst:
-        return read_burst(self.frames)
+        return read_scene(self.frames)
 
 
 def find_scenes(folder: Path) -> tuple[Scene, ...]:
@@ -57,11 +56,6 @@ def find_pairs(folder: Path) -> tuple[Scene, ...]:
 def find_images(folder: Path, role: str) -> dict[str, Path]:
     """Return the ``"gt"`` or ``"out"`` images by scene name."""
     return {name: path for path in _listing(folder) if (name := scene_of(path.name, role))}
-
-
-def scene_of(file_name: str, role: str) -> str | None:
-    match = re.fullmatch(rf"(Scene-\d+)-{role}\.tiff?", file_name, re.IGNORECASE)
-    return match and match[1]
 
 
 def _listing(folder: Path) -> list[Path]:
@@ -113,7 +107,7 @@ def read_truth(scene: Scene, burst: Burst) -> Floats:
 def stack_mosaics(burst: Burst) -> Floats:
     """Return the (9, H, W) signal that the challenge's networks read."""
     first = burst.frames[0]
-    if len(burst.frames) != 9 or cfa_name(first.cfa) != "GRBG" or first.shape[0] % 2 or first.shape[1] % 2:
+    if len(burst.frames) != 9 or cfa_name(first.cfa) != SCENE_CFA or first.shape[0] % 2 or first.shape[1] % 2:
         raise InputError(f"{first.name} is not one of nine even-sized GRBG frames; use the default model for it.")
     return np.concatenate([frame.samples / np.float32(frame.white_dn) for frame in burst.frames], dtype=np.float32)
 

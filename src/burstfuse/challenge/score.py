@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from burstfuse.arrays import Array
-from burstfuse.challenge.layout import find_images, quantise, read_rgb, scene_of, unit_range
+from burstfuse.challenge.layout import find_images, quantise, read_rgb, unit_range
+from burstfuse.challenge.names import scene_of
 from burstfuse.errors import InputError
 from burstfuse.parallel import parallel_map
 

@@ -11,12 +11,22 @@ import typer
 from burstfuse import __version__
 from burstfuse.cli import batch, challenge, lab, photos
 from burstfuse.cli.console import reporting, tell
+from burstfuse.cli.flags import spelt_as_flag
+from burstfuse.cli.help import Commands, examples
 from burstfuse.errors import BurstfuseError
+from burstfuse.runtime.naming import spelling
 
 _ENDINGS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
 
 app = typer.Typer(
     help="Merge a burst of noisy, shaky, differently exposed RAW frames into one clean HDR image.",
+    cls=Commands,
+    epilog=examples(
+        "burstfuse demo                            try it on a simulated burst",
+        "burstfuse merge frames -o out.dng         merge one burst",
+        "burstfuse batch /media/card -o merged     merge every burst on a card",
+        "burstfuse predict val -o submission.zip   answer the challenge",
+    ),
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -28,7 +38,10 @@ for _group in (photos, batch, challenge, lab):
 
 
 @app.callback(invoke_without_command=True)
-def _options(version: bool = typer.Option(False, "--version", help="Show the version and exit.")) -> None:
+def _options(
+    context: typer.Context, version: bool = typer.Option(False, "--version", help="Show the version and exit.")
+) -> None:
+    context.with_resource(spelling(spelt_as_flag))
     if version:
         print(f"burstfuse {__version__}")
         raise typer.Exit

@@ -2,38 +2,39 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from burstfuse.cli import options
 from burstfuse.cli.console import muted_decoders, show, tell
+from burstfuse.cli.flags import with_flags
+from burstfuse.cli.help import examples
 from burstfuse.errors import InputError
-from burstfuse.settings import Finish, check_strengths
+from burstfuse.options import Finish, Format, Options
 
 commands = typer.Typer()
 
 
-@commands.command()
+@commands.command(
+    epilog=examples(
+        "burstfuse batch /media/card -o merged --dry-run",
+        "burstfuse batch /media/card -o merged --format jpg --no-singles",
+    )
+)
+@with_flags
 def batch(
     card: Annotated[Path, typer.Argument(metavar="DIR", help="A card, or any folder with RAW files in or below it.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write. Finished bursts are skipped.")],
-    kind: Annotated[Literal["dng", "exr", "tif", "jpg", "png"], typer.Option("--format")] = "dng",
+    kind: Annotated[Format, typer.Option("--format")] = "dng",
     frames: Annotated[int | None, typer.Option(min=1, max=64, help="Count off bursts of this many files.")] = None,
     no_singles: Annotated[bool, typer.Option("--no-singles", help="Pass over lone frames.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the bursts, and write nothing.")] = False,
     shard: Annotated[str, typer.Option(metavar="I/N", help="Do only the Ith of N shares, counted from 1.")] = "1/1",
-    fast: options.Fast = False,
-    dng: options.Dng = "linear",
-    ultrahdr: options.UltraHdr = False,
+    *,
+    merging: Options,
+    finish: Finish,
     report: options.Report = None,
-    exposure: options.Exposure = 0,
-    denoise: options.Denoise = 1,
-    deghost: options.Deghost = 1,
-    tone: options.Tone = 1,
-    no_align: options.NoAlign = False,
-    model: options.Model = "default",
-    device: options.OnDevice = None,
     threads: options.Threads = None,
     wb: options.WhiteBalance = None,
     force: options.Force = False,
@@ -42,14 +43,13 @@ def batch(
     from burstfuse.burst import Burst
     from burstfuse.card.batch import Job, plan_jobs, run_jobs
     from burstfuse.card.overview import is_overview, write_overview
+    from burstfuse.inputs import read_burst
     from burstfuse.pipeline import fuse
-    from burstfuse.read import read_burst
     from burstfuse.report import merge_section
     from burstfuse.write.target import make_folder
 
-    finish, gains = Finish(exposure_ev=exposure, tone=tone, dng=dng, ultrahdr=ultrahdr), options.numbers("--wb", wb)
-    options.check_finish(finish, kind)
-    check_strengths(denoise, deghost)
+    gains = options.numbers("--wb", wb)
+    finish.check_suits(kind)
     share = _share(shard)
     if dry_run and report:
         raise InputError(f"--dry-run writes nothing, so there would be no {report}; leave out --dry-run or --report.")
@@ -65,10 +65,10 @@ def batch(
 
     make_folder(output)
     options.check_report(report, force=force or bool(report and is_overview(report)))
-    network, sections, failures = options.chosen_network(model, device, fast=fast), {}, []
+    merging, sections, failures = options.preloaded(merging), {}, []
 
     def develop(burst: Burst, job: Job) -> None:
-        image = fuse(burst, fast=fast, model=network, denoise=denoise, deghost=deghost, align=not no_align)
+        image = fuse(burst, merging)
         image.save(job.output, finish, force=force)
         for note in image.analysis.notes:
             tell(f"note: {job.output.name}: {note}")

@@ -9,6 +9,8 @@ import typer
 
 from burstfuse.cli import options
 from burstfuse.cli.console import show, show_table, tell
+from burstfuse.models import chosen_network
+from burstfuse.options import DEFAULT_MODEL, Options
 
 commands = typer.Typer()
 
@@ -64,7 +66,7 @@ def predict(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Scenes in the challenge's layout.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder, or a .zip file to submit.")],
     look: Annotated[Path | None, typer.Option(help="From burstfuse calibrate. Default: plain sRGB.")] = None,
-    model: options.Model = "default",
+    model: options.Model = DEFAULT_MODEL,
     device: options.OnDevice = None,
     threads: options.Threads = None,
     fast: options.Fast = False,
@@ -77,7 +79,8 @@ def predict(
     from burstfuse.challenge.predict import predict_scene, save_results
 
     scenes, fitted = find_scenes(folder), load_look(look) if look else Look()
-    network = options.chosen_network(model, device, fast=fast)
+    options.check_fast(merging := Options(model=model, device=device, fast=fast))
+    network = chosen_network(merging)
     save_results(scenes, lambda burst: predict_scene(burst, network, fitted, ensemble=ensemble), output, force=force)
     has_own_look = network is not None and network.reads == "mosaics"
     if look and has_own_look:

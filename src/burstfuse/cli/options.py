@@ -2,18 +2,17 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from burstfuse.cli.flags import field_flag
 from burstfuse.errors import InputError, OutputError
-from burstfuse.models import load_model
+from burstfuse.models import merge_network
+from burstfuse.options import DEFAULT_MODEL, Device, Options
 from burstfuse.parallel import THREADS_VARIABLE, core_count
-from burstfuse.settings import Device, DngKind, Finish
-
-if TYPE_CHECKING:
-    from burstfuse.restore.network import Network
 
 
 def _bound_threads(count: int | None) -> None:
@@ -30,29 +29,17 @@ Threads = Annotated[
 Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT", help="Frames: files, a folder or a glob.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace existing output. An input is never replaced.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
-Reference = Annotated[
-    int | None,
-    typer.Option(metavar="N", help="The frame whose moment and framing to show, from 0. Default: a sharp one."),
-]
-Fast = Annotated[bool, typer.Option("--fast", help="Skip the network: quicker, and somewhat noisier.")]
-Dng = Annotated[DngKind, typer.Option(help="Float RGB, a float mosaic, or integer RGB for older editors.")]
-Exposure = Annotated[float, typer.Option(metavar="EV", help="Brighten or darken the result.")]
-Denoise = Annotated[float, typer.Option(metavar="0..2", help="0 keeps all the grain that merging leaves.")]
-Deghost = Annotated[float, typer.Option(metavar="0..2", help="0 blends whatever moves.")]
-Tone = Annotated[float, typer.Option(metavar="0..2", help="The strength of local tone mapping in JPEG and PNG.")]
-NoAlign = Annotated[bool, typer.Option("--no-align", help="Take the frames as they lie.")]
-UltraHdr = Annotated[bool, typer.Option("--ultrahdr", help="Give a JPEG a gain map for HDR screens.")]
+Reference = Annotated[int | None, field_flag("reference")]
+Fast = Annotated[bool, field_flag("fast")]
+Model = Annotated[str, field_flag("model")]
+OnDevice = Annotated[Device | None, field_flag("device")]
 Report = Annotated[Path | None, typer.Option(metavar="OUT.html", help="Also write a page that shows what was done.")]
 Cfa = Annotated[str | None, typer.Option(metavar="PATTERN", help="Bare mosaics: the pattern, such as RGGB or mono.")]
 Black = Annotated[str | None, typer.Option(metavar="LEVELS", help="Bare mosaics: the black level, or R,G,B.")]
 White = Annotated[str | None, typer.Option(metavar="LEVELS", help="Bare mosaics: the white level, or R,G,B.")]
 Exposures = Annotated[str | None, typer.Option(metavar="LIST", help="Rough exposures, such as 1/640,1/160,1/40.")]
 WhiteBalance = Annotated[str | None, typer.Option(metavar="R,B", help="Red and blue gains. Default: as shot.")]
-OnDevice = Annotated[Device | None, typer.Option(help="Where the network runs. cuda needs the lab extra.")]
 Size = Annotated[str, typer.Option("--size", metavar="HxW", help="The frames' height and width.")]
-Model = Annotated[
-    str, typer.Option(metavar="NAME|PATH", help="default, a checkpoint, a run's folder or an exported .onnx file.")
-]
 
 
 def numbers(option: str, text: str | None) -> list[float] | None:
@@ -82,15 +69,6 @@ def size(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def check_finish(finish: Finish, kind: str) -> None:
-    """Refuse the options that have no effect on a file of this kind."""
-    finish.check_suits(kind)
-    if finish.dng != Finish().dng and kind != "dng":
-        raise InputError(f"--dng {finish.dng} is a kind of DNG, not of .{kind}; write a .dng file.")
-    if finish.tone != Finish().tone and kind not in ("jpg", "png"):
-        raise InputError(f"--tone has no effect on a .{kind} file, which is linear; write a .jpg or .png file.")
-
-
 def check_report(path: Path | None, *, force: bool) -> None:
     from burstfuse.write.target import check_writable
 
@@ -100,9 +78,15 @@ def check_report(path: Path | None, *, force: bool) -> None:
         check_writable(path, force=force)
 
 
-def chosen_network(model: str, device: Device | None, *, fast: bool) -> "Network | None":
-    if fast and device == "cuda":
+def check_fast(merging: Options) -> None:
+    """Refuse the options that have no effect without a network."""
+    if merging.fast and merging.device == "cuda":
         raise InputError("--fast runs no network, so it has no use for a GPU; leave out --fast or --device cuda.")
-    if fast and model != "default":
-        raise InputError(f"--fast runs no network, so it has no use for {model}; leave out --fast or --model.")
-    return None if fast else load_model(model, device=device)
+    if merging.fast and merging.model != DEFAULT_MODEL:
+        raise InputError(f"--fast runs no network, so it has no use for {merging.model}; leave out --fast or --model.")
+
+
+def preloaded(merging: Options) -> Options:
+    """Load the network once, and before any long work."""
+    check_fast(merging)
+    return replace(merging, model=merge_network(merging), device=None)

@@ -8,9 +8,11 @@ import typer
 
 from burstfuse.cli import options
 from burstfuse.cli.console import muted_decoders, show, show_table, tell
+from burstfuse.cli.flags import with_flags
+from burstfuse.cli.help import examples
 from burstfuse.cli.options import numbers
+from burstfuse.options import Finish, Options
 from burstfuse.parallel import start_beside
-from burstfuse.settings import Finish
 
 if TYPE_CHECKING:
     from burstfuse.burst import Burst
@@ -18,22 +20,19 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 
-@commands.command()
+@commands.command(
+    epilog=examples(
+        "burstfuse merge DSC_041[2-4].NEF -o church.dng",
+        "burstfuse merge frames -o out.jpg --exposure 0.5 --report out.html",
+    )
+)
+@with_flags
 def merge(
     inputs: options.Inputs,
     output: Annotated[Path, typer.Option("--output", "-o", help="A .dng, .exr, .tif, .jpg or .png file.")],
-    reference: options.Reference = None,
-    fast: options.Fast = False,
-    dng: options.Dng = "linear",
-    ultrahdr: options.UltraHdr = False,
+    merging: Options,
+    finish: Finish,
     report: options.Report = None,
-    exposure: options.Exposure = 0,
-    denoise: options.Denoise = 1,
-    deghost: options.Deghost = 1,
-    tone: options.Tone = 1,
-    no_align: options.NoAlign = False,
-    model: options.Model = "default",
-    device: options.OnDevice = None,
     threads: options.Threads = None,
     force: options.Force = False,
     cfa: options.Cfa = None,
@@ -43,20 +42,18 @@ def merge(
     wb: options.WhiteBalance = None,
 ) -> None:
     """Merge a burst into one image."""
-    from burstfuse.read.paths import expand_inputs
+    from burstfuse.inputs import frame_paths
     from burstfuse.write.target import check_target
 
-    paths, finish = expand_inputs(inputs), Finish(exposure_ev=exposure, tone=tone, dng=dng, ultrahdr=ultrahdr)
-    options.check_finish(finish, check_target(output, paths, force=force))
+    paths = frame_paths(inputs)
+    finish.check_suits(check_target(output, paths, force=force))
     options.check_report(report, force=force)
-    network = options.chosen_network(model, device, fast=fast)
+    merging = options.preloaded(merging)
     burst = _read(paths, cfa, black, white, exposures, wb)
 
     from burstfuse.pipeline import fuse
 
-    image = fuse(
-        burst, reference=reference, fast=fast, model=network, denoise=denoise, deghost=deghost, align=not no_align
-    )
+    image = fuse(burst, merging)
     image.save(output, finish, force=force)
     if report:
         from burstfuse.report import merge_section, write_report
@@ -113,7 +110,7 @@ def demo(
 def _read(
     inputs: list[Path], cfa: str | None, black: str | None, white: str | None, exposures: str | None, wb: str | None
 ) -> "Burst":
-    from burstfuse.read import read_burst
+    from burstfuse.inputs import read_burst
 
     # Loading the compiler takes as long as decoding, and decoding leaves the interpreter free.
     start_beside(_load_kernels)

@@ -21,9 +21,10 @@ from burstfuse.errors import BurstfuseError, InputError, OutputError
 from burstfuse.lab.networks import NETWORKS
 from burstfuse.lab.recipe import Recipe, load_recipe
 from burstfuse.limits import peak_memory_bytes
+from burstfuse.models import load_model
 from burstfuse.parallel import core_count
 from burstfuse.progress import tracked
-from burstfuse.restore.network import Network, load_onnx
+from burstfuse.restore.network import Network
 from burstfuse.simulate.dataset import SimulatedSet, find_scenes
 from burstfuse.simulate.files import save_set
 from burstfuse.write.target import make_folder, write_bytes
@@ -136,11 +137,8 @@ def _train_and_score(run: Path, recipe: Recipe) -> dict[str, Any]:
 
 def _network(run: Path) -> Network:
     """Return a run's network as users would run it: by ONNX Runtime if it reads the merge."""
-    if (exported := run / "network.onnx").exists():
-        return load_onnx(exported, str(exported))
-    from burstfuse.lab.weights import runnable
-
-    return runnable(str(run))
+    exported = run / "network.onnx"
+    return load_model(exported if exported.exists() else run.absolute())
 
 
 def _time_one_scene(run: Path, shape: tuple[int, int]) -> dict[str, Any]:

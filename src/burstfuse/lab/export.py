@@ -10,12 +10,11 @@ from torch import Tensor, nn
 
 from burstfuse.errors import BurstfuseError
 from burstfuse.lab.int8_onnx import int8_model
-from burstfuse.lab.networks import network_spec
+from burstfuse.lab.networks import NetworkSpec, network_spec
 from burstfuse.lab.networks.base import FRAMES
 from burstfuse.lab.networks.int8 import Int8Restorer
 from burstfuse.restore.features import CHANNELS
-from burstfuse.restore.learned import CELL_MULTIPLE
-from burstfuse.restore.network import FEATURES_KEY, FEATURES_VERSION, READS_KEY, Reads, load_onnx
+from burstfuse.restore.network import FEATURES_KEY, FEATURES_VERSION, READS_KEY, load_onnx
 
 _TOLERANCE = 2e-3  # Of the output's range: half an 8-bit step.
 # In 8 bits, one value that rounds the other way changes the rounding of all that follow from it.
@@ -28,15 +27,17 @@ def export_onnx(name: str, network: nn.Module, shape: tuple[int, int]) -> tuple[
     Args:
         shape: The frames' size. A network that reads the merge takes any size instead.
     """
-    reads, generator = network_spec(name).reads, torch.Generator().manual_seed(0)
+    spec, generator = network_spec(name), torch.Generator().manual_seed(0)
+    reads, multiple = spec.reads, spec.tiling.cell_multiple
     if reads == "merge":
-        checked = torch.randn(1, CHANNELS, 56, 40, generator=generator)
+        checked = torch.randn(1, CHANNELS, 7 * multiple, 5 * multiple, generator=generator)
     else:
         checked = torch.rand(1, FRAMES, *shape, generator=generator)
     with torch.no_grad():
-        model = int8_model(network) if isinstance(network, Int8Restorer) else _traced(network, checked, reads)
+        model = int8_model(network) if isinstance(network, Int8Restorer) else _traced(network, checked, spec)
         expected = network(checked)[0].numpy()
-    for key, value in {READS_KEY: reads, FEATURES_KEY: str(FEATURES_VERSION), "burstfuse.network": name}.items():
+    facts = {READS_KEY: reads, FEATURES_KEY: str(FEATURES_VERSION), "burstfuse.network": name}
+    for key, value in (facts | spec.tiling.metadata).items():
         model.metadata_props.add(key=key, value=value)
     data = model.SerializeToString()
     difference = float(np.abs(load_onnx(data, name).run(checked[0].numpy()) - expected).max())
@@ -46,12 +47,12 @@ def export_onnx(name: str, network: nn.Module, shape: tuple[int, int]) -> tuple[
     return data, difference
 
 
-def _traced(network: nn.Module, example: Tensor, reads: Reads) -> onnx.ModelProto:
-    sizes = None
-    if reads == "merge":
+def _traced(network: nn.Module, example: Tensor, spec: NetworkSpec) -> onnx.ModelProto:
+    sizes, multiple = None, spec.tiling.cell_multiple
+    if spec.reads == "merge":
         # Another size than the one that is checked, to show that the file takes any.
-        example = example[..., :32, :24].contiguous()
-        sizes = [{axis: CELL_MULTIPLE * torch.export.Dim(label, min=2) for axis, label in ((2, "h"), (3, "w"))}]
+        example = example[..., : 4 * multiple, : 3 * multiple].contiguous()
+        sizes = [{axis: multiple * torch.export.Dim(label, min=2) for axis, label in ((2, "h"), (3, "w"))}]
     # The exporter talks of its own internals and of packages that we do not use.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):

@@ -10,15 +10,16 @@ from burstfuse.errors import InputError
 from burstfuse.lab.checkpoint import load_checkpoint, load_weights
 from burstfuse.lab.networks import ALL, INT8, network_spec
 from burstfuse.lab.networks.blocks.local import set_training_crop
+from burstfuse.options import DEFAULT_MODEL, Device
 from burstfuse.restore.network import SHIPPED, Network
-from burstfuse.settings import Device
+from burstfuse.runtime.naming import named
 
 
 def runnable(source: str, device: Device | None = None) -> Network:
     """Return a trained network that PyTorch runs; without a `device`, on a GPU if there is one."""
     if device == "cuda" and not torch.cuda.is_available():
         cause = "finds no NVIDIA GPU" if torch.version.cuda else "is built without CUDA, so it finds no GPU"
-        raise InputError(f"PyTorch {cause}; leave out --device cuda.")
+        raise InputError(f"PyTorch {cause}; leave out {named('device', device)}.")
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     name, network = trained_network(source)
     network.to(device)
@@ -28,7 +29,7 @@ def runnable(source: str, device: Device | None = None) -> Network:
         batch = torch.from_numpy(planes)[None].to(device, memory_format=torch.channels_last)
         return network(batch)[0].contiguous().cpu().numpy()
 
-    return Network(name=source, reads=ALL[name].reads, run=run)
+    return Network(name=source, reads=ALL[name].reads, tiling=ALL[name].tiling, run=run)
 
 
 def trained_network(source: str, *, finished: bool = True) -> tuple[str, nn.Module]:
@@ -38,7 +39,7 @@ def trained_network(source: str, *, finished: bool = True) -> tuple[str, nn.Modu
         finished: Refuse a checkpoint whose picture head has not been trained yet.
     """
     crop = None
-    if source == "default":
+    if source == DEFAULT_MODEL:
         import onnx
 
         from burstfuse.lab.int8_onnx import int8_weights

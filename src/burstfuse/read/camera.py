@@ -14,6 +14,7 @@ from burstfuse.read.decoded import Decoded
 from burstfuse.read.dng_colour import dng_matrix, dng_neutral, is_sound_matrix, is_sound_white
 from burstfuse.read.lens_name import name_from_range
 from burstfuse.read.tags import FileTags
+from burstfuse.runtime.naming import named
 from burstfuse.tiff import SRATIONAL, Code, Directory, fraction_tag, text_tag
 from burstfuse.xmp import CAMERA_BIAS, LIFT, xmp_text
 
@@ -100,6 +101,6 @@ def _colour(decoded: Decoded, first: Directory) -> tuple[CameraColour, tuple[str
         notes += ("The camera's colour matrix is unknown, so colours will look pale; convert the frames to DNG.",)
         xyz_to_camera = XYZ_TO_SRGB
     if neutral is None:
-        notes += ("The files state no white balance, so daylight was assumed; set it with --wb.",)
+        notes += (f"The files state no white balance, so daylight was assumed; set it with {named('wb')}.",)
         neutral = (xyz_to_camera @ SRGB_TO_XYZ).sum(1)
     return CameraColour(xyz_to_camera=xyz_to_camera, neutral=neutral / neutral[1]), notes

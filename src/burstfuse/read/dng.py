@@ -11,8 +11,8 @@ from burstfuse.limits import check_memory
 from burstfuse.read.decoded import Decoded, crop_within
 from burstfuse.read.mosaic import as_samples
 from burstfuse.read.refusals import TO_LINEAR_DNG, check_header, check_pattern, damaged
-from burstfuse.read.tags import CFA, FileTags
-from burstfuse.tiff import FLOAT_SAMPLES, Code, Compression, Directory
+from burstfuse.read.tags import FileTags
+from burstfuse.tiff import CFA, FLOAT_SAMPLES, Code, Compression, Directory
 
 _RGB_PLANES = b"\0\1\2"
 

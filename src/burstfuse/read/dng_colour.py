@@ -4,9 +4,8 @@ import numpy as np
 
 from burstfuse.arrays import Array
 from burstfuse.colour import SRGB_TO_XYZ, adaptation_from_d65, colour_temperature
-from burstfuse.tiff import Code, Directory
+from burstfuse.tiff import D65, Code, Directory
 
-D65 = 21
 # EXIF's light sources.
 _KELVINS = {1: 5500, 2: 4150, 3: 2850, 4: 5500, 9: 5500, 10: 6500, 11: 7500, 12: 6400, 13: 5050, 14: 4150, 15: 3525}
 _KELVINS |= {16: 2925, 17: 2850, 18: 5500, 19: 6500, 20: 5500, D65: 6500, 22: 7500, 23: 5000, 24: 3200}

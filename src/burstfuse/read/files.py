@@ -1,7 +1,7 @@
 """Read a burst from files of any supported kind."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,58 +10,51 @@ from burstfuse.errors import InputError
 from burstfuse.parallel import parallel_map
 from burstfuse.read.camera_raw import read_camera_raw
 from burstfuse.read.mosaic import Levels, burst_from_arrays, read_mosaic, with_settings
-from burstfuse.read.paths import MOSAIC_SUFFIXES, PathLike, challenge_frame, expand_inputs
+from burstfuse.read.paths import MOSAIC_SUFFIXES
 from burstfuse.read.tags import read_tags
+from burstfuse.runtime.naming import named
 
 
-def read_burst(
-    inputs: PathLike | Iterable[PathLike],
+def read_files(
+    paths: Sequence[Path],
     *,
     cfa: str | None = None,
     black: Levels | None = None,
     white: Levels | None = None,
     exposures: Sequence[float] | None = None,
     wb: Sequence[float] | None = None,
+    fills_type: bool = False,
 ) -> Burst:
-    """Read camera RAW files, a challenge scene, or bare TIFF or PNG mosaics.
+    """Read camera RAW files, or bare TIFF or PNG mosaics. The other keywords are `burstfuse.read_burst`'s.
 
     Args:
-        inputs: Files, a folder or a glob.
-        cfa, black, white: Describe bare mosaics; see `burst_from_arrays`.
-        exposures: Relative exposures, one per frame, in place of the metadata's.
-        wb: Red and blue gains, in place of the camera's.
-
-    Raises:
-        InputError: A file cannot be read, or the frames do not belong together.
+        fills_type: Without `white`, a mosaic's white is its type's, and is not guessed from its samples.
     """
-    paths = expand_inputs(inputs)
     check_count(len(paths))
     for path in paths:
         _check_readable(path)
     bare = [path for path in paths if path.suffix.lower() in MOSAIC_SUFFIXES]
     if not bare:
         if any(value is not None for value in (cfa, black, white)):
-            raise InputError(f"{paths[0]} states its own pattern and levels; leave out --cfa, --black and --white.")
+            needless = f"{named('cfa')}, {named('black')} and {named('white')}"
+            raise InputError(f"{paths[0]} states its own pattern and levels; leave out {needless}.")
         return with_settings(_read_raw_files(paths), exposures, wb)
     if len(bare) < len(paths):
         raise InputError(f"{bare[0]} is a TIFF or PNG among other kinds of file; pass only the frames of one burst.")
 
     arrays = parallel_map(lambda path: read_mosaic(path, len(paths)), paths, "Reading")
-    numbers = [frame[1] for frame in map(challenge_frame, paths) if frame]
-    if len(numbers) == len(paths):
-        cfa = cfa or "GRBG"
-        if white is None:
-            white = 1.0 if arrays[0].dtype.kind == "f" else 256.0 ** arrays[0].itemsize - 1
+    if fills_type and white is None:
+        white = 1.0 if arrays[0].dtype.kind == "f" else 256.0 ** arrays[0].itemsize - 1
     if cfa is None:
-        raise InputError(f"{paths[0]} does not state its colour filter pattern; pass it, as in --cfa RGGB.")
+        raise InputError(f"{paths[0]} does not state its colour filter pattern; pass it, as in {named('cfa', 'RGGB')}.")
     names = list(map(str, paths))
     black = 0 if black is None else black
     burst = burst_from_arrays(arrays, cfa=cfa, black=black, white=white, exposures=exposures, wb=wb, names=names)
     frames = tuple(replace(frame, path=path) for frame, path in zip(burst.frames, paths, strict=True))
-    return replace(burst, frames=frames, reference=numbers.index(0) if 0 in numbers else None)
+    return replace(burst, frames=frames)
 
 
-def _read_raw_files(paths: list[Path]) -> Burst:
+def _read_raw_files(paths: Sequence[Path]) -> Burst:
     tags = {path: read_tags(path) for path in paths}
     if 0 < len(merges := [path for path in paths if tags[path].is_merge_result]) < len(paths):
         raise InputError(f"{merges[0]} is an earlier merge among a camera's frames; remove it from the burst.")

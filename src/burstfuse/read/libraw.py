@@ -17,8 +17,8 @@ from burstfuse.read.decoded import Decoded, crop_within
 from burstfuse.read.lens_name import lens_tags
 from burstfuse.read.maker_notes import lens_range
 from burstfuse.read.refusals import TO_LINEAR_DNG, check_header, check_pattern, damaged, undecodable
-from burstfuse.read.tags import LINEAR_RAW, FileTags
-from burstfuse.tiff import SHORT, Code, Tag, fraction_tag, text_tag
+from burstfuse.read.tags import FileTags
+from burstfuse.tiff import LINEAR_RAW, SHORT, Code, Tag, fraction_tag, text_tag
 
 _FLIP_TO_ORIENTATION = (1, 2, 4, 3, 5, 8, 6, 7)
 _SECOND_GREEN = 3

@@ -15,8 +15,8 @@ from burstfuse.errors import InputError
 from burstfuse.limits import check_memory
 from burstfuse.read.dng_colour import dng_matrix
 from burstfuse.read.levels import stated_white
-from burstfuse.read.tags import AS_SHOT_TAGS
-from burstfuse.tiff import Directory
+from burstfuse.runtime.naming import named
+from burstfuse.tiff import AS_SHOT_TAGS, Directory
 
 Levels = float | Sequence[float] | Array
 _LARGEST_SAMPLE = 1e9
@@ -93,7 +93,7 @@ def burst_from_arrays(
             white = 1.0
         else:
             white = 2.0 ** max(8, math.ceil(math.log2(max(peak, 0) + 1))) - 1
-            notes = (f"No white level was given, so {white:g} was assumed; set it with --white.",)
+            notes = (f"No white level was given, so {white:g} was assumed; set it with {named('white')}.",)
     black_dn = _per_site(black, layout, "black")
     white_dn, clip = stated_white(names[0], _per_site(white, layout, "white"), black_dn, layout)
     frames = tuple(
@@ -116,13 +116,17 @@ def with_settings(burst: Burst, exposures: Sequence[float] | None, wb: Sequence[
     frames = list(burst.frames)
     if exposures is not None:
         if len(exposures) != len(frames) or not all(0 < value < math.inf for value in exposures):
-            raise InputError(f"--exposures needs {len(frames)} positive numbers, one per frame, not {list(exposures)}.")
+            raise InputError(
+                f"{named('exposures')} needs {len(frames)} positive numbers, one per frame, not {list(exposures)}."
+            )
         frames = [replace(frame, stated_exposure=float(value)) for frame, value in zip(frames, exposures, strict=True)]
     if wb is not None:
         if frames[0].camera.monochrome:
-            raise InputError(f"{frames[0].name} is monochrome, so it has no white balance; leave out --wb.")
+            raise InputError(f"{frames[0].name} is monochrome, so it has no white balance; leave out {named('wb')}.")
         if len(wb) != 2 or not all(0.05 <= gain <= 20 for gain in wb):
-            raise InputError(f"--wb needs a red and a blue gain between 0.05 and 20, such as 2,1.5, not {list(wb)}.")
+            raise InputError(
+                f"{named('wb')} needs a red and a blue gain between 0.05 and 20, such as 2,1.5, not {list(wb)}."
+            )
         for index, frame in enumerate(frames):
             camera = frame.camera
             matrix = dng_matrix(Directory(camera.dng_tags), neutral := 1 / np.array([wb[0], 1, wb[1]]))
@@ -155,4 +159,4 @@ def _per_site(levels: Levels, layout: Array, kind: str) -> Array:
             return np.resize(values, 3)[layout]
         if len(values) == layout.size:
             return values.reshape(layout.shape)
-    raise InputError(f"--{kind} needs one level, three (R, G, B) or one per site of the pattern, not {levels}.")
+    raise InputError(f"{named(kind)} needs one level, three (R, G, B) or one per site of the pattern, not {levels}.")

@@ -19,18 +19,6 @@ RAW_SUFFIXES = frozenset(
     | {".mrw", ".nef", ".nrw", ".orf", ".ori", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw"}
 )
 _WRITTEN_SUFFIXES = (".dng", ".tif", ".tiff")
-_CHALLENGE_FRAME = re.compile(r"(Scene-\d+)-in-(\d+)\.tiff?", re.IGNORECASE)
-_CHALLENGE_OTHER = re.compile(r"Scene-\d+-(gt|out)\.tiff?", re.IGNORECASE)
-
-
-def challenge_frame(path: Path) -> tuple[str, int] | None:
-    """Return the scene and frame number of a file named as in the challenge.
-
-    >>> challenge_frame(Path("val/Scene-012-in-3.tif"))
-    ('Scene-012', 3)
-    """
-    match = _CHALLENGE_FRAME.fullmatch(path.name)
-    return (match[1], int(match[2])) if match else None
 
 
 def natural_key(path: Path) -> list[str | int]:
@@ -43,18 +31,11 @@ def expand_inputs(inputs: PathLike | Iterable[PathLike]) -> list[Path]:
     """Return the files that `inputs` name: in the order given, and in natural order within a folder or glob."""
     items = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     paths = [path for item in items for path in _expand(Path(item))]
-    # A shell expands Scene-000-* to the frames and the ground truth.
-    if any(map(challenge_frame, paths)):
-        paths = [path for path in paths if not _CHALLENGE_OTHER.fullmatch(path.name)]
     seen = set()
     for path in paths:
         if (real := os.path.realpath(path)) in seen:  # Unlike `resolve`, this accepts a loop of links.
             raise InputError(f"{path} is given twice; name each frame once.")
         seen.add(real)
-    scenes = sorted({frame[0] for frame in map(challenge_frame, paths) if frame})
-    if len(scenes) > 1:
-        folder = paths[0].parent
-        raise InputError(f"{folder} holds {len(scenes)} scenes; name one, as in '{folder / scenes[0]}-in-*.tif'.")
     return paths
 
 

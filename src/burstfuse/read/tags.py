@@ -12,12 +12,8 @@ from burstfuse.read.ciff import read_ciff
 from burstfuse.read.extent import dng_is_cut_short, rw2_is_cut_short
 from burstfuse.read.lens_name import stated_lens
 from burstfuse.read.maker_notes import MakerNotes, canon_notes, read_maker_notes
-from burstfuse.tiff import SHORT, Code, Directory, Tag, read_directory
+from burstfuse.tiff import AS_SHOT_TAGS, CFA, LINEAR_RAW, SHORT, SOFTWARE, Code, Directory, Tag, read_directory
 
-# What the files that we write say of their maker.
-SOFTWARE = "burstfuse"
-CFA, LINEAR_RAW = 32803, 34892
-AS_SHOT_TAGS = (Code.AsShotNeutral, Code.AsShotWhiteXY)
 # UniqueCameraModel, ColorMatrix, CameraCalibration, AnalogBalance, CalibrationIlluminant, the two calibration
 # signatures, ForwardMatrix, and the embedded profile's name, hue map, tone curve, policy, copyright and look table.
 _COLOUR_TAGS = (

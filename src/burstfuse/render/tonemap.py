@@ -5,13 +5,14 @@ brightness (Chen et al. 2007). Each pixel looks its gain up by its own brightnes
 and the spatial kernel is too wide to draw a halo at a weak one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from burstfuse.arrays import Array, Floats
 from burstfuse.colour import LUMINANCE, encode_srgb
+from burstfuse.core.grid import Area
 from burstfuse.jit import helper, kernel
 
 _GRID_CELLS = 24  # Along the longer side.
@@ -22,6 +23,7 @@ _SHOWN_STOPS = 4.5  # The span of lighting that is left as it is.
 _MOST_LIFT_EV = 3.5
 _WHITE = 2.2  # The value after the gain that becomes display white.
 _CURVE_STEPS = 4096
+_INSIDE = 1e-5  # Keeps a place short of the last cell, which has no neighbour to blend with.
 _HDR_GAIN, _HDR_PEAK = 1.25, 4.9  # The curve's slope in the mid-tones, and 1,000 nits over the white of paper.
 
 
@@ -32,12 +34,27 @@ class ToneMap:
     Attributes:
         gains: (rows, columns, bins), over the picture and over log2 luminance from `darkest_ev` up.
         middle_gain: The gain of the picture's median lighting.
+        shape: The height and width that `gains` span, in the pixels of the picture to which they are applied.
+        origin: Where (y, x) that picture starts within them.
+        area: The part of the sensor that `gains` span, if it is known.
     """
 
     gains: Floats
     middle_gain: float
     darkest_ev: float
-    shape: tuple[int, int]
+    shape: tuple[float, float]
+    origin: tuple[float, float] = (0.0, 0.0)
+    area: Area | None = None
+
+    def __repr__(self) -> str:
+        return f"<ToneMap with a middle gain of {self.middle_gain:.3g}>"
+
+    def seen_from(self, area: Area, shape: tuple[int, int]) -> "ToneMap":
+        """Return the same tones for a picture of `shape` that shows `area` of the sensor."""
+        own = self.area or area
+        height, width = (np.divide(own[2:], area[2:]) * shape).tolist()
+        top, left = (np.subtract(area[:2], own[:2]) / area[2:] * shape).tolist()
+        return replace(self, shape=(height, width), origin=(top, left))
 
     def apply(self, linear_srgb: Floats, top: int = 0) -> Array:
         """Return (H, W, 3) 8-bit sRGB for (H, W, 3) rows of the picture, starting at row `top`."""
@@ -54,7 +71,7 @@ class ToneMap:
     def _local_gains(self, linear_srgb: Floats, top: int) -> Floats:
         luminance = np.maximum(linear_srgb @ LUMINANCE, np.float32(2.0**self.darkest_ev))
         values = (np.log2(luminance) - np.float32(self.darkest_ev)) * np.float32(_BINS_PER_STOP)
-        _look_up(values, self.gains, top, self.shape[0])
+        _look_up(values, self.gains, top + self.origin[0], self.origin[1], float(self.shape[0]), float(self.shape[1]))
         return values
 
 
@@ -126,19 +143,21 @@ def _develop(rgb: Floats, gain: Floats, curve: Floats, out: Array) -> None:
 
 
 @kernel
-def _look_up(bins: Floats, gains: Floats, top: int, height: int) -> None:
+def _look_up(bins: Floats, gains: Floats, top: float, left: float, height: float, width: float) -> None:
     """Replace each pixel's place among the bins by its gain."""
     rows, columns, depth = gains.shape
     line = np.empty((columns, depth), np.float32)
-    per_pixel, deepest = np.float32((columns - 1) / bins.shape[1]), np.float32(depth - 1.001)
+    per_pixel, deepest = np.float32((columns - 1) / width), np.float32(depth - 1.001)
+    first, furthest = np.float32(left), np.float32(columns - 1 - _INSIDE)
     for y in range(bins.shape[0]):
-        position = (top + y) * (rows - 1) / height
+        position = min(max((top + y) * (rows - 1) / height, 0), rows - 1 - _INSIDE)
         i, fy = int(position), np.float32(position % 1)
         for j in range(columns):
             for k in range(depth):
                 line[j, k] = gains[i, j, k] + fy * (gains[i + 1, j, k] - gains[i, j, k])
         for x in range(bins.shape[1]):
-            across, deep = np.float32(x) * per_pixel, min(max(bins[y, x], np.float32(0)), deepest)
+            across = min(max((np.float32(x) + first) * per_pixel, np.float32(0)), furthest)
+            deep = min(max(bins[y, x], np.float32(0)), deepest)
             column, level = np.uint32(across), np.uint32(deep)
             fx, fz = across - np.float32(column), deep - np.float32(level)
             right, above = np.uint32(column + 1), np.uint32(level + 1)

@@ -9,7 +9,6 @@ from burstfuse.restore.network import Network
 from burstfuse.restore.polish import polished
 from burstfuse.restore.roots import from_roots
 
-CELL_MULTIPLE = 8
 _MEAN_PX = 16
 
 
@@ -17,9 +16,9 @@ def restore(tile: MergedTile, gains: Floats, network: Network, grain: float = 0.
     """Return a tile's (3, H, W) camera RGB."""
     features = encode(tile, gains)
     channels = features.channels
-    _, rows, columns = channels.shape
-    if rows % CELL_MULTIPLE or columns % CELL_MULTIPLE:
-        channels = np.pad(channels, ((0, 0), (0, -rows % CELL_MULTIPLE), (0, -columns % CELL_MULTIPLE)))
+    (_, rows, columns), multiple = channels.shape, network.tiling.cell_multiple
+    if rows % multiple or columns % multiple:
+        channels = np.pad(channels, ((0, 0), (0, -rows % multiple), (0, -columns % multiple)))
     correction = np.ascontiguousarray(network.run(channels)[:, :rows, :columns])
     estimate = polished(features.corrected(correction), features.roots.variance)
     return from_roots(estimate, features.roots, _MEAN_PX, grain)

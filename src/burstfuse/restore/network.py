@@ -1,11 +1,11 @@
 """Trained networks in ONNX form, run by ONNX Runtime."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from burstfuse.arrays import Floats
 from burstfuse.errors import InputError
@@ -20,6 +20,27 @@ SHIPPED = Path(__file__).with_name("default.onnx")
 # Weights trained on one version of `burstfuse.restore.features` are useless with another.
 FEATURES_VERSION = 1
 READS_KEY, FEATURES_KEY = "burstfuse.reads", "burstfuse.features_version"
+_MOST_TILING = 512
+
+
+class Tiling(NamedTuple):
+    """How a network that reads the merge must be fed. The defaults serve version 1 files, which declare nothing.
+
+    Attributes:
+        margin_px: The sensor pixels that it needs around a tile, for tiles to agree with the whole.
+        cell_multiple: Its input's rows and columns are multiples of this.
+    """
+
+    margin_px: int = 16
+    cell_multiple: int = 8
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """Its entries in an ONNX file."""
+        return {f"burstfuse.{name}": str(value) for name, value in self._asdict().items()}
+
+
+VERSION_1_TILING = Tiling()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,11 +55,10 @@ class Network:
     name: str
     reads: Reads
     run: Callable[[Floats], Floats]
+    tiling: Tiling = VERSION_1_TILING
 
-
-@cache
-def shipped_network() -> Network:
-    return load_onnx(SHIPPED, "default")
+    def __repr__(self) -> str:
+        return f"<Network {self.name}, which reads the {self.reads}>"
 
 
 def load_onnx(source: Path | bytes, name: str, *, reads: Reads = "merge") -> Network:
@@ -66,7 +86,18 @@ def load_onnx(source: Path | bytes, name: str, *, reads: Reads = "merge") -> Net
     def run(planes: Floats) -> Floats:
         if reads == "mosaics" and list(planes.shape) != port.shape[1:]:
             size = "x".join(map(str, planes.shape[1:]))
-            raise InputError(f"{name} was exported for frames of another size; export it with --size {size}.")
+            raise InputError(
+                f"{name} was exported for frames of another size; run burstfuse export with --size {size}."
+            )
         return session.run(None, {port.name: planes[None]})[0][0]
 
-    return Network(name=name, reads=reads, run=run)
+    return Network(name=name, reads=reads, run=run, tiling=_declared_tiling(facts, name))
+
+
+def _declared_tiling(facts: dict[str, str], name: str) -> Tiling:
+    values = [facts.get(key, default) for key, default in VERSION_1_TILING.metadata.items()]
+    if all(re.fullmatch("[0-9]{1,9}", value) for value in values):
+        tiling = Tiling(*map(int, values))
+        if tiling.cell_multiple and max(tiling) <= _MOST_TILING:
+            return tiling
+    raise InputError(f"{name} declares an impossible margin or size multiple; export it again.")

@@ -11,10 +11,9 @@ from burstfuse.burst import Frame
 from burstfuse.challenge.layout import tiff_bytes
 from burstfuse.colour import encode_srgb
 from burstfuse.parallel import parallel_map
-from burstfuse.read.tags import SOFTWARE
 from burstfuse.simulate.camera import Simulation
 from burstfuse.simulate.dataset import SimulatedSet
-from burstfuse.tiff import LONG, SHORT, Code, Tag, TiffWriter, fraction_tag, text_tag
+from burstfuse.tiff import LONG, SHORT, SOFTWARE, Code, Tag, TiffWriter, fraction_tag, text_tag
 from burstfuse.tiles import Box
 from burstfuse.write.dng import camera_tags, raw_tags
 from burstfuse.write.layout import strip_tags

@@ -10,15 +10,18 @@ import numpy as np
 from burstfuse.arrays import Array, Floats
 from burstfuse.burst import Camera
 from burstfuse.cfa import LINEAR, parse_cfa
+from burstfuse.core.result import Result
 from burstfuse.gain_table import cropped_gain_table
 from burstfuse.jit import helper, kernel
+from burstfuse.options import DngKind
 from burstfuse.parallel import parallel_stream
-from burstfuse.read.dng_colour import D65
-from burstfuse.read.tags import AS_SHOT_TAGS, CFA, LINEAR_RAW
-from burstfuse.settings import DngKind
 from burstfuse.tiff import (
+    AS_SHOT_TAGS,
     BYTE,
+    CFA,
+    D65,
     FLOAT_SAMPLES,
+    LINEAR_RAW,
     LONG,
     SHORT,
     SRATIONAL,
@@ -42,18 +45,16 @@ _FLOAT_PREDICTOR = 3
 _TABLE_VERSIONS: dict[int, int] = {Code.ProfileGainTableMap: 6, Code.ProfileGainTableMap2: 7}
 
 
-def write_dng(
-    file: BinaryIO, kind: DngKind, camera_rgb: Floats, cfa: Array, brightness: Brightness, preview: Array
-) -> None:
-    """Write (3, H, W) values whose white is 2 ** `brightness.stops`.
+def write_dng(file: BinaryIO, kind: DngKind, result: Result, brightness: Brightness, preview: Array) -> None:
+    """Write a result, whose white is 2 ** `brightness.stops`.
 
     Args:
         preview: (h, w, 3) 8-bit sRGB, cropped but not turned.
     """
-    camera, stops = brightness.camera, brightness.stops
-    crop = Box(*camera.crop or (0, 0, *camera_rgb.shape[1:]))
-    pattern = (cfa if len(cfa) == 1 else parse_cfa("RGGB")) if kind == "mosaic" and not camera.monochrome else None
-    stored = Box(0, 0, *camera_rgb.shape[1:])
+    camera, camera_rgb, grid, stops = result.camera, result.camera_rgb, result.grid, brightness.stops
+    stored, crop = grid.box, grid.pixels_of(Box(*camera.crop or (0, 0, *grid.sensor_shape)))
+    framing = _framing_tags(camera, result.shown.within(crop), crop)
+    pattern = _mosaic_pattern(result) if kind == "mosaic" and not camera.monochrome else None
     if pattern is None:  # darktable ignores the crop's origin in a linear DNG, and nothing needs the margins.
         stored, crop = crop, crop.within(crop)
     layers = 3 if pattern is None and not camera.monochrome else 1
@@ -79,19 +80,28 @@ def write_dng(
         data = _float_tiles(writer, scaled, shape, picks.shape[1])
     raw = [*raw_tags(shape, layers, pattern, crop), *data, Tag(Code.WhiteLevel, LONG, (white,) * layers)]
     raw += short_tags({Code.SampleFormat: (1 if kind == "int16" else FLOAT_SAMPLES,) * layers})
-    raw += _framing_tags(camera)
+    raw += framing
     first = [*camera_tags(camera), *brightness.first_tags(is_mosaic=pattern is not None)]
     if table := camera.gain_table:
         (raw if table.code == Code.ProfileGainTableMap else first).append(
-            cropped_gain_table(table, stored, camera_rgb.shape[1:])
+            cropped_gain_table(table, grid.area_of(stored), grid.sensor_shape)
         )
         first.append(Tag(Code.DNGVersion, BYTE, bytes((1, _TABLE_VERSIONS[table.code], 0, 0))))
     first += [*_preview_tags(writer, preview), Tag(Code.SubIFDs, LONG, (writer.add_directory(raw),))]
     writer.finish([*first, *shot_tags(writer, camera, brightness.bias_tag())])
 
 
-def _framing_tags(camera: Camera) -> list[Tag]:
-    tags = [fraction_tag(Code.DefaultUserCrop, np.array(camera.user_crop))] if camera.user_crop else []
+def _mosaic_pattern(result: Result) -> Array:
+    """Return the sensor's pattern from the grid's first pixel, so that at scale 1 each pixel keeps its own colour."""
+    if len(result.cfa) > 1:
+        return parse_cfa("RGGB")
+    return np.roll(result.cfa, np.negative(result.grid.origin), (1, 2))
+
+
+def _framing_tags(camera: Camera, shown: Box, crop: Box) -> list[Tag]:
+    """Return the tags for the pixels' shape, and for the part of the default `crop` that is `shown`."""
+    edges = np.array([shown.top, shown.left, shown.top + shown.height, shown.left + shown.width])
+    tags = [fraction_tag(Code.DefaultUserCrop, edges / np.tile(crop[2:], 2))] if camera.user_crop else []
     return tags if camera.scale == (1, 1) else [*tags, fraction_tag(Code.DefaultScale, np.array(camera.scale[::-1]))]
 
 

@@ -4,8 +4,7 @@ import io
 from dataclasses import replace
 
 from burstfuse.burst import Camera, Exif
-from burstfuse.read.tags import SOFTWARE
-from burstfuse.tiff import LONG, SHORT, UNDEFINED, Code, Directory, Tag, TiffWriter, text_tag
+from burstfuse.tiff import LONG, SHORT, SOFTWARE, UNDEFINED, Code, Directory, Tag, TiffWriter, text_tag
 
 _SRGB, _UNCALIBRATED = 1, 65535
 

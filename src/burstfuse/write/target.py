@@ -6,9 +6,11 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, get_args
 
 from burstfuse.errors import OutputError
+from burstfuse.options import Format
+from burstfuse.runtime.naming import named
 
 _KINDS = {".dng": "dng", ".exr": "exr", ".tif": "tif", ".tiff": "tif", ".jpg": "jpg", ".jpeg": "jpg", ".png": "png"}
 
@@ -22,9 +24,16 @@ def check_target(path: Path, inputs: Iterable[Path], *, force: bool) -> str:
     return kind
 
 
+def format_called(name: str) -> str:
+    """Return the image format that a suffix stands for, with or without its dot."""
+    if (kind := _KINDS.get("." + name.lower().removeprefix("."))) is None:
+        raise OutputError(f"{named('format', name)} is not known; choose one of {', '.join(get_args(Format))}.")
+    return kind
+
+
 def check_writable(path: Path, inputs: Iterable[Path] = (), *, force: bool) -> None:
     """Say, before any long work, why no file may be written at `path`."""
-    with _explained(path):
+    with explained(path):
         if path.is_dir():
             raise OutputError(f"{path} is a folder; name a file to write.")
         if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
@@ -38,10 +47,12 @@ def check_writable(path: Path, inputs: Iterable[Path] = (), *, force: bool) -> N
 
 def make_folder(path: Path, *, empty: bool = False) -> None:
     """Make sure that a folder exists and, if `empty`, that it holds nothing."""
-    with _explained(path):
+    with explained(path):
         path.mkdir(parents=True, exist_ok=True)
         if empty and any(not entry.name.startswith(".") for entry in path.iterdir()):
-            raise OutputError(f"{path} is not empty; pass --force to replace files in it, or choose another folder.")
+            raise OutputError(
+                f"{path} is not empty; pass {named('force', True)} to replace files in it, or choose another folder."
+            )
 
 
 def write_bytes(path: Path, data: bytes, *, force: bool) -> None:
@@ -53,7 +64,7 @@ def write_bytes(path: Path, data: bytes, *, force: bool) -> None:
 def atomically(path: Path, *, force: bool) -> Iterator[BinaryIO]:
     """Open a hidden file beside `path`, and give it that name only when the block has succeeded."""
     temporary = path.with_name(f"{_stem(path)}-{secrets.token_hex(6)}.part")
-    with _explained(path):
+    with explained(path):
         try:
             with temporary.open("xb") as file:
                 yield file
@@ -69,7 +80,7 @@ def remove_leftovers(paths: Iterable[Path]) -> None:
     for folder in {stem.parent for stem in stems}:
         for part in folder.glob(".burstfuse-*.part"):
             if part.with_name(part.name.rpartition("-")[0]) in stems:
-                with _explained(part):
+                with explained(part):
                     part.unlink(missing_ok=True)
 
 
@@ -79,11 +90,12 @@ def _stem(path: Path) -> str:
 
 def _check_free(path: Path, *, force: bool) -> None:
     if os.path.lexists(path) and not force:
-        raise OutputError(f"{path} already exists; pass --force to replace it, or choose another name.")
+        raise OutputError(f"{path} already exists; pass {named('force', True)} to replace it, or choose another name.")
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def explained(path: Path | str) -> Iterator[None]:
+    """Turn a failure to write into one line."""
     try:
         yield
     except OSError as error:

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
 from burstfuse.errors import InputError
-from burstfuse.restore.network import Reads
+from burstfuse.restore.network import VERSION_1_TILING, Reads, Tiling
 
 if TYPE_CHECKING:
     from torch import nn
@@ -22,11 +22,13 @@ class NetworkSpec:
         builder: The class, as ``module.Class`` within this package.
         reads: ``"mosaics"`` maps (B, 9, H, W) GRBG frames to (B, 3, H, W) display RGB. ``"merge"`` maps the features
             of `burstfuse.restore.features` to a correction.
+        tiling: The margin and size multiple of one that reads the merge. Its exported files declare them.
         tasks: What it can be trained on; see `BurstNetwork.forward`.
     """
 
     builder: str
     reads: Reads = "mosaics"
+    tiling: Tiling = VERSION_1_TILING
     tasks: tuple[Task, ...] = ("picture",)
     options: dict[str, Any] = field(default_factory=dict)
 

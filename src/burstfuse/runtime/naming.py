@@ -1,0 +1,33 @@
+"""How messages name a setting: as Python's argument, unless a front end has names of its own."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+Speller = Callable[[str, object], str]
+
+
+def _as_argument(name: str, value: object) -> str:
+    return name if value is None else f"{name}={value!r}"
+
+
+_speller: ContextVar[Speller] = ContextVar("speller", default=_as_argument)
+
+
+def named(name: str, value: object = None) -> str:
+    """Return a setting, and its value if one is given, as the user would write it.
+
+    >>> named("cfa", "RGGB"), named("wb")
+    ("cfa='RGGB'", 'wb')
+    """
+    return _speller.get()(name, value)
+
+
+@contextmanager
+def spelling(speller: Speller) -> Iterator[None]:
+    """Let `speller` name the settings in the messages of all work started inside this block."""
+    token = _speller.set(speller)
+    try:
+        yield
+    finally:
+        _speller.reset(token)
