@@ -3,9 +3,9 @@ import onnx
 import pytest
 from conftest import HANDHELD, NOISY, leaves, photograph, psnr
 
-from burstfuse import InputError, fuse, load_model
+from burstfuse import BurstfuseError, InputError, fuse, load_model
 from burstfuse.lab.export import export_onnx
-from burstfuse.lab.int8_onnx import int8_weights
+from burstfuse.lab.int8_onnx import int8_model, int8_weights
 from burstfuse.lab.networks.default import Restorer
 from burstfuse.lab.weights import runnable, trained_network
 from burstfuse.restore.network import SHIPPED
@@ -28,6 +28,15 @@ def test_the_shipped_weights_export_again_as_they_are():
         assert np.allclose(again[name], weight, atol=0.01 * weight.abs().max()), name
     assert len(data) < 5e5
     assert b"burstfuse/lab" not in data
+
+
+@pytest.mark.parametrize("layer", ["stem", "head"])
+def test_an_export_with_one_layer_a_tenth_too_strong_is_refused(monkeypatch, layer):
+    _, wrong = trained_network("default")
+    wrong.get_submodule(layer).weight.mul_(1.1)
+    monkeypatch.setattr("burstfuse.lab.export.int8_model", lambda _: int8_model(wrong))
+    with pytest.raises(BurstfuseError, match="differs from PyTorch"):
+        export_onnx(*trained_network("default"), (64, 64))
 
 
 def test_no_pair_of_products_can_overflow_16_bits():

@@ -12,13 +12,14 @@ from burstfuse.errors import BurstfuseError
 from burstfuse.lab.int8_onnx import int8_model
 from burstfuse.lab.networks import NetworkSpec, network_spec
 from burstfuse.lab.networks.base import FRAMES
-from burstfuse.lab.networks.int8 import Int8Restorer
+from burstfuse.lab.networks.int8 import OPERATIONS, Int8Restorer
 from burstfuse.restore.features import CHANNELS
 from burstfuse.restore.network import FEATURES_KEY, FEATURES_VERSION, READS_KEY, load_onnx
 
 _TOLERANCE = 2e-3  # Of the output's range: half an 8-bit step.
 # In 8 bits, one value that rounds the other way changes the rounding of all that follow from it.
-_INT8_TOLERANCE = 0.2
+# The shipped network differs by up to 5 counts of its last results, with a root mean square of 0.93.
+_INT8_MOST_COUNTS, _INT8_RMS_COUNTS = 10, 1.5
 
 
 def export_onnx(name: str, network: nn.Module, shape: tuple[int, int]) -> tuple[bytes, float]:
@@ -40,9 +41,14 @@ def export_onnx(name: str, network: nn.Module, shape: tuple[int, int]) -> tuple[
     for key, value in (facts | spec.tiling.metadata).items():
         model.metadata_props.add(key=key, value=value)
     data = model.SerializeToString()
-    difference = float(np.abs(load_onnx(data, name).run(checked[0].numpy()) - expected).max())
-    tolerance = _INT8_TOLERANCE if isinstance(network, Int8Restorer) else _TOLERANCE
-    if not difference <= tolerance * max(float(np.abs(expected).max()), 1):
+    errors = np.abs(load_onnx(data, name).run(checked[0].numpy()) - expected)
+    difference = float(errors.max())
+    if isinstance(network, Int8Restorer):
+        counts = errors / max(operation.step for operation in OPERATIONS[-2:])
+        agrees = counts.max() <= _INT8_MOST_COUNTS and np.sqrt(np.mean(counts**2)) <= _INT8_RMS_COUNTS
+    else:
+        agrees = difference <= _TOLERANCE * max(float(np.abs(expected).max()), 1)
+    if not agrees:
         raise BurstfuseError(f"{name} differs from PyTorch by {difference:.1e} in ONNX form; use its checkpoint.")
     return data, difference
 
