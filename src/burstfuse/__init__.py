@@ -14,9 +14,11 @@ from burstfuse.errors import BurstfuseError, Cancelled, InputError, OutputError
 if TYPE_CHECKING:
     from burstfuse.align.motion import Motion
     from burstfuse.analysis import Analysis, FrameAnalysis, analyse
-    from burstfuse.burst import Burst, Camera, Frame
+    from burstfuse.burst import Burst, Camera, Exif, Frame, Lens
+    from burstfuse.calibrate.flaws.correction import Flaws
     from burstfuse.calibrate.noise import NoiseModel
     from burstfuse.calibrate.sensor import Sensor
+    from burstfuse.colour import CameraColour
     from burstfuse.core.grid import Area, Grid
     from burstfuse.image import FusedImage
     from burstfuse.inputs import read_burst
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from burstfuse.progress import watch
     from burstfuse.read.mosaic import burst_from_arrays
     from burstfuse.render.tonemap import ToneMap
-    from burstfuse.restore.network import Network
+    from burstfuse.restore.network import Network, Tiling
     from burstfuse.tiles import Box
 
 __version__ = "0.1.0"
@@ -38,19 +40,24 @@ __all__ = [
     "Burst",
     "BurstfuseError",
     "Camera",
+    "CameraColour",
     "Cancelled",
+    "Exif",
     "Finish",
+    "Flaws",
     "Frame",
     "FrameAnalysis",
     "FusedImage",
     "Grid",
     "InputError",
+    "Lens",
     "Motion",
     "Network",
     "NoiseModel",
     "Options",
     "OutputError",
     "Sensor",
+    "Tiling",
     "ToneMap",
     "Usage",
     "analyse",
@@ -65,9 +72,11 @@ __all__ = [
 _HOMES = {
     "align.motion": ("Motion",),
     "analysis": ("Analysis", "FrameAnalysis", "analyse"),
-    "burst": ("Burst", "Camera", "Frame"),
+    "burst": ("Burst", "Camera", "Exif", "Frame", "Lens"),
+    "calibrate.flaws.correction": ("Flaws",),
     "calibrate.noise": ("NoiseModel",),
     "calibrate.sensor": ("Sensor",),
+    "colour": ("CameraColour",),
     "core.grid": ("Area", "Grid"),
     "image": ("FusedImage",),
     "inputs": ("read_burst",),
@@ -78,7 +87,7 @@ _HOMES = {
     "progress": ("watch",),
     "read.mosaic": ("burst_from_arrays",),
     "render.tonemap": ("ToneMap",),
-    "restore.network": ("Network",),
+    "restore.network": ("Network", "Tiling"),
     "tiles": ("Box",),
 }
 
