@@ -21,10 +21,10 @@ import numpy as np
 from typer.testing import CliRunner
 
 from burstfuse import BurstfuseError
-from burstfuse.burst import Camera
-from burstfuse.cfa import XTRANS_NAME
 from burstfuse.challenge.layout import tiff_bytes
 from burstfuse.cli import app
+from burstfuse.core.burst import Camera
+from burstfuse.core.cfa import XTRANS_NAME
 from burstfuse.simulate import Handling, SensorSpec, Shoot, shoot
 from burstfuse.simulate.files import frame_dng
 from burstfuse.simulate.scenes import dead_leaves

@@ -11,7 +11,7 @@ import time
 import numpy as np
 import torch
 
-from burstfuse.colour import encode_srgb
+from burstfuse.core.colour import encode_srgb
 from burstfuse.lab import losses
 from burstfuse.lab.batches import whole
 from burstfuse.lab.examples import DISPLAY_MU, Example, merged_example, mosaic_example

@@ -15,8 +15,8 @@ import numpy as np
 from targets import hdrmerge, targets
 from timing import burstfuse, commands, in_turn, row, table
 
-from burstfuse.cfa import XTRANS_NAME
-from burstfuse.read.paths import expand_inputs
+from burstfuse.core.cfa import XTRANS_NAME
+from burstfuse.formats.read.paths import expand_inputs
 
 SIZES = (1, 1), (3, 1), (32, 1), (1, 12), (3, 12), (32, 12), (3, 26, XTRANS_NAME), (3, 50), (9, 50)
 FORMATS = (

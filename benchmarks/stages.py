@@ -9,7 +9,7 @@ import time
 from itertools import pairwise
 
 import burstfuse
-from burstfuse.progress import Listener, listening
+from burstfuse.runtime.progress import Listener, listening
 
 
 class Starts(Listener):

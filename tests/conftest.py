@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from burstfuse import read_burst
 from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.cli import app
-from burstfuse.colour import CameraColour
+from burstfuse.core.colour import CameraColour
 from burstfuse.simulate import Handling, SensorSpec, Shoot, shoot
 from burstfuse.simulate.files import frame_dng, save_frames
 from burstfuse.simulate.scenes import dead_leaves

@@ -7,8 +7,8 @@ import subprocess
 import numpy as np
 import tifffile
 
-from burstfuse.colour import XYZ_TO_SRGB
-from burstfuse.tiff import UNDEFINED, Tag
+from burstfuse.core.colour import XYZ_TO_SRGB
+from burstfuse.core.tags import UNDEFINED, Tag
 
 
 def opcodes(code, *entries):

@@ -12,11 +12,11 @@ import pytest
 from conftest import command, invoke, leaves, needs, photograph
 
 from burstfuse import InputError, OutputError
-from burstfuse.burst import Camera, Exif
 from burstfuse.card.batch import plan_jobs
+from burstfuse.core.burst import Camera, Exif
+from burstfuse.core.tags import Code, text_tag
 from burstfuse.simulate import Handling
 from burstfuse.simulate.files import frame_dng
-from burstfuse.tiff import Code, text_tag
 
 THREE, FIVE, NINE = (1, 0.25, 4), (0.25, 0.5, 1, 2, 4), (1, 1, 1, 3, 3, 3, 9, 9, 9)
 # Exposures, the first frame's seconds, the pause before the set, and whether the scene is new.

@@ -3,7 +3,7 @@ import pytest
 import torch
 from conftest import CLEAN, leaves, photograph
 
-from burstfuse.cfa import parse_cfa, tile_pattern
+from burstfuse.core.cfa import parse_cfa, tile_pattern
 from burstfuse.lab import losses
 from burstfuse.lab.batches import Batch, random_batch, whole
 from burstfuse.lab.examples import HDR_MU, Example, flow_example, merged_example

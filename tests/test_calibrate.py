@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from burstfuse import analyse, burst_from_arrays, fuse
 from burstfuse.calibrate.noise import NoiseModel
-from burstfuse.cfa import XTRANS_NAME
+from burstfuse.core.cfa import XTRANS_NAME
 from burstfuse.simulate import Handling, Shoot, shoot
 
 

@@ -14,10 +14,11 @@ from dngs import MOSAIC, exiftool, integers, write_dng
 
 from burstfuse import InputError, fuse, read_burst
 from burstfuse.card.batch import plan_jobs
-from burstfuse.read.tags import read_tags
-from burstfuse.tiff import BYTE, LONG, SHORT, UNDEFINED, Code, Tag, TiffWriter, fraction_tag, text_tag
-from burstfuse.write.dng import raw_tags
-from burstfuse.write.layout import strip_tags
+from burstfuse.core.tags import BYTE, LONG, SHORT, UNDEFINED, Code, Tag, fraction_tag, text_tag
+from burstfuse.formats.read.tags import read_tags
+from burstfuse.formats.tiff import TiffWriter
+from burstfuse.formats.write.dng import raw_tags
+from burstfuse.formats.write.layout import strip_tags
 
 GAINS = 2.0, 1.5
 

@@ -10,14 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from burstfuse import InputError, OutputError, burst_from_arrays
-from burstfuse.cfa import parse_cfa, tile_pattern
 from burstfuse.challenge.layout import quantise
 from burstfuse.challenge.look import Look, load_look
 from burstfuse.challenge.predict import predict_scene
 from burstfuse.challenge.score import score_pair
-from burstfuse.colour import decode_srgb, encode_srgb
+from burstfuse.core.cfa import parse_cfa, tile_pattern
+from burstfuse.core.colour import decode_srgb, encode_srgb
+from burstfuse.core.symmetry import TURNS
 from burstfuse.restore.network import Network
-from burstfuse.symmetry import TURNS
 
 MIXING = np.array([[1.3, -0.2, -0.1], [-0.1, 1.2, -0.1], [0, -0.2, 1.2]])
 

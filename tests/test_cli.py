@@ -89,9 +89,9 @@ def test_a_full_disk_gets_one_line_and_leaves_no_partial_file(card, tmp_path, na
 @pytest.mark.parametrize("ending", [signal.SIGHUP, signal.SIGTERM])
 def test_a_signal_while_writing_leaves_no_partial_file(card, tmp_path, ending):
     script = f"""
-import signal, burstfuse.cli, burstfuse.write.save
+import signal, burstfuse.cli, burstfuse.formats.write.save
 signal.signal({ending}, signal.SIG_DFL)
-burstfuse.write.save.write_exr = lambda *_: signal.raise_signal({ending})
+burstfuse.formats.write.save.write_exr = lambda *_: signal.raise_signal({ending})
 burstfuse.cli.main()
 """
     done = subprocess.run(
@@ -110,8 +110,8 @@ def test_memory_is_known_without_the_modules_that_windows_lacks():
 import os, sys, psutil
 sys.modules["resource"] = None
 del os.sysconf
-import burstfuse.lab.bench, burstfuse.limits
-assert 1e8 < burstfuse.limits.memory_bytes() < 1e15
+import burstfuse.lab.bench, burstfuse.runtime.limits
+assert 1e8 < burstfuse.runtime.limits.memory_bytes() < 1e15
 """
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -10,8 +10,8 @@ from dngs import CAMERA, MOSAIC, blob, fractions, integers, opcodes, stored_tags
 
 from burstfuse import Finish, InputError, burst_from_arrays, fuse, read_burst
 from burstfuse.card.batch import plan_jobs
-from burstfuse.colour import SRGB_TO_XYZ, XYZ_TO_SRGB
-from burstfuse.tiff import Code
+from burstfuse.core.colour import SRGB_TO_XYZ, XYZ_TO_SRGB
+from burstfuse.core.tags import Code
 
 RANDOM = np.random.default_rng(0).integers(300, 4000, (64, 96, 3), np.uint16)
 GREY = np.full((64, 96), 2000, np.uint16)

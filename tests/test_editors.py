@@ -11,9 +11,9 @@ from conftest import CLEAN, leaves, needs, photograph, through_files, with_frame
 from dngs import exiftool
 
 from burstfuse import Finish, fuse, read_burst
-from burstfuse.burst import Camera, Exif
+from burstfuse.core.burst import Camera, Exif
+from burstfuse.core.tags import SRATIONAL, Code, fraction_tag
 from burstfuse.simulate.presets import random_colour
-from burstfuse.tiff import SRATIONAL, Code, fraction_tag
 
 BLOWN = 250
 

@@ -26,12 +26,12 @@ from dngs import opcodes
 from PIL import Image, ImageOps
 
 from burstfuse import Finish, InputError, burst_from_arrays, fuse, limits, read_burst
-from burstfuse.burst import Camera, Exif
-from burstfuse.cfa import BAYER_NAMES
-from burstfuse.read.tags import read_tags
+from burstfuse.core.burst import Camera, Exif
+from burstfuse.core.cfa import BAYER_NAMES
+from burstfuse.core.tags import BYTE, LONG, SHORT, SRATIONAL, Code, Tag, fraction_tag, text_tag
+from burstfuse.formats.read.tags import read_tags
+from burstfuse.formats.write.metadata import exif_block
 from burstfuse.simulate.files import frame_dng
-from burstfuse.tiff import BYTE, LONG, SHORT, SRATIONAL, Code, Tag, fraction_tag, text_tag
-from burstfuse.write.metadata import exif_block
 
 CHART = np.float32([[(0.6, 0.1, 0.1), (0.1, 0.6, 0.1)], [(0.1, 0.1, 0.6), (0.3, 0.3, 0.3)]])
 

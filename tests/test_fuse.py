@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from burstfuse import InputError, analyse, burst_from_arrays, fuse, pipeline
-from burstfuse.burst import Camera
-from burstfuse.cfa import BAYER_NAMES, XTRANS_NAME
-from burstfuse.colour import CameraColour
+from burstfuse.core.burst import Camera
+from burstfuse.core.cfa import BAYER_NAMES, XTRANS_NAME
+from burstfuse.core.colour import CameraColour
+from burstfuse.core.tiles import Box
 from burstfuse.merge.tile import merge_tile
 from burstfuse.simulate import Handling
-from burstfuse.tiles import Box
 
 both_paths = pytest.mark.parametrize("fast", [True, False], ids=["fast", "network"])
 CAMERA = CameraColour(neutral=np.array([0.5, 1, 0.7]))

@@ -7,15 +7,15 @@ import tifffile
 from conftest import CLEAN, HANDHELD, flat, leaves, photograph, psnr, stored_radiance, with_frames
 
 from burstfuse import Box, Finish, Grid, InputError, Network, fuse, load_model, pipeline
-from burstfuse.burst import Lens
-from burstfuse.cfa import XTRANS_NAME, parse_cfa, tile_pattern
-from burstfuse.filters import block_means
+from burstfuse.core.burst import Lens
+from burstfuse.core.cfa import XTRANS_NAME, parse_cfa, tile_pattern
+from burstfuse.core.tags import Code
 from burstfuse.render.lens import gains_within, undistorted
 from burstfuse.render.resample import resampled
-from burstfuse.report import merge_section
+from burstfuse.report.page import merge_section
 from burstfuse.restore.network import SHIPPED, Tiling
 from burstfuse.restore.roots import PAD_PX
-from burstfuse.tiff import Code
+from burstfuse.runtime.filters import block_means
 
 SENSOR = (191, 255)
 LENS = Lens(

@@ -24,10 +24,10 @@ from conftest import (
 )
 
 from burstfuse import Finish, fuse
-from burstfuse.burst import Exif
 from burstfuse.calibrate.noise import NoiseModel
+from burstfuse.core.burst import Exif
+from burstfuse.core.tags import LONG, RATIONAL, SHORT, SRATIONAL, Code, Tag, fraction_tag
 from burstfuse.simulate import SensorSpec, Shoot, shoot
-from burstfuse.tiff import LONG, RATIONAL, SHORT, SRATIONAL, Code, Tag, fraction_tag
 
 
 def test_a_noisy_plateau_below_the_stated_white_leaves_grey_grey():

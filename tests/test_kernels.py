@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burstfuse.filters import around, box_mean
-from burstfuse.jit import kernel
-from burstfuse.lanes import doubled, evens, load, odds, runs, store, two_rows
-from burstfuse.write.dng import _predict_halves
+from burstfuse.formats.write.dng import _predict_halves
+from burstfuse.runtime.filters import around, box_mean
+from burstfuse.runtime.jit import kernel
+from burstfuse.runtime.lanes import doubled, evens, load, odds, runs, store, two_rows
 
 
 @kernel
@@ -70,8 +70,8 @@ def run_kernel(tmp_path):
         "package/deep": "VALUE = 1",
         "package/unrelated": "",
         "middle": "from package import (\n    deep,\n)\nVALUE = deep.VALUE",
-        "part": "from burstfuse.jit import helper\nfrom middle import VALUE\n@helper\ndef part(): return VALUE",
-        "whole": "from burstfuse.jit import kernel\nfrom part import part\n@kernel\ndef whole(): return part()\n"
+        "part": "from burstfuse.runtime.jit import helper\nfrom middle import VALUE\n@helper\ndef part(): return VALUE",
+        "whole": "from burstfuse.runtime.jit import kernel\nfrom part import part\n@kernel\ndef whole(): return part()\n"
         "print(whole(), len(whole.stats.cache_hits))",
     }
     for name, text in sources.items():
@@ -120,7 +120,7 @@ def test_no_kernel_leaves_its_arrays(tmp_path):
     script = """
 import numpy as np
 from burstfuse import fuse
-from burstfuse.cfa import XTRANS_NAME
+from burstfuse.core.cfa import XTRANS_NAME
 from conftest import NOISY, Handling, leaves, photograph
 
 handling = Handling(shift_px=12, rotation_deg=2, parallax_px=1, subjects=2)

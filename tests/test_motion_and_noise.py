@@ -9,7 +9,7 @@ from conftest import CLEAN, HANDHELD, NOISY, flat, leaves, one_frame_each, photo
 
 from burstfuse import InputError, fuse
 from burstfuse.calibrate.noise import NoiseModel
-from burstfuse.cfa import XTRANS_NAME
+from burstfuse.core.cfa import XTRANS_NAME
 from burstfuse.simulate import Handling
 
 

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from burstfuse.parallel import THREADS_VARIABLE, parallel_map
+from burstfuse.runtime.parallel import THREADS_VARIABLE, parallel_map
 
 
 def squares(count):

@@ -8,9 +8,9 @@ import tifffile
 from conftest import leaves, photograph
 
 from burstfuse import InputError, burst_from_arrays, read_burst
-from burstfuse.burst import Camera
-from burstfuse.cfa import BAYER_NAMES, XTRANS_NAME, cfa_name
 from burstfuse.challenge.layout import tiff_bytes
+from burstfuse.core.burst import Camera
+from burstfuse.core.cfa import BAYER_NAMES, XTRANS_NAME, cfa_name
 from burstfuse.simulate.files import save_frames
 from burstfuse.simulate.presets import random_colour
 

@@ -9,7 +9,7 @@ from conftest import BRACKET, CLEAN, HANDHELD, NOISY, WARM, flat, leaves, photog
 
 from burstfuse import analyse, burst_from_arrays, fuse
 from burstfuse.calibrate.noise import NoiseModel
-from burstfuse.cfa import XTRANS_NAME
+from burstfuse.core.cfa import XTRANS_NAME
 from burstfuse.simulate import Handling
 
 DIM = NoiseModel(shot=2e-4, read_variance=6.4e-7)

@@ -10,7 +10,7 @@ from conftest import HANDHELD, leaves, photograph, psnr, through_files, with_fra
 
 from burstfuse import BurstfuseError, fuse, read_burst
 from burstfuse.calibrate.noise import NoiseModel
-from burstfuse.cfa import XTRANS_NAME
+from burstfuse.core.cfa import XTRANS_NAME
 from burstfuse.simulate.presets import random_colour
 
 SCENE = leaves((256, 320)) ** 1.5

@@ -13,12 +13,12 @@ from dngs import stored_tags
 from PIL import Image
 
 from burstfuse import Finish, InputError, OutputError, fuse, read_burst
-from burstfuse.burst import Camera
-from burstfuse.cfa import parse_cfa, tile_pattern
+from burstfuse.core.burst import Camera
+from burstfuse.core.cfa import parse_cfa, tile_pattern
+from burstfuse.core.tags import Code
+from burstfuse.formats.write.target import atomically
 from burstfuse.simulate.files import save_frames
 from burstfuse.simulate.presets import random_colour
-from burstfuse.tiff import Code
-from burstfuse.write.target import atomically
 
 COLOUR = random_colour(np.random.default_rng(0))
 

@@ -13,24 +13,24 @@ from burstfuse.errors import BurstfuseError, Cancelled, InputError, OutputError
 
 if TYPE_CHECKING:
     from burstfuse.align.motion import Motion
-    from burstfuse.analysis import Analysis, FrameAnalysis, analyse
-    from burstfuse.burst import Burst, Camera, Exif, Frame, Lens
+    from burstfuse.analysis.steps import Analysis, FrameAnalysis, analyse
     from burstfuse.calibrate.flaws.correction import Flaws
     from burstfuse.calibrate.noise import NoiseModel
     from burstfuse.calibrate.sensor import Sensor
-    from burstfuse.colour import CameraColour
+    from burstfuse.core.burst import Burst, Camera, Exif, Frame, Lens
+    from burstfuse.core.colour import CameraColour
     from burstfuse.core.grid import Area, Grid
-    from burstfuse.image import FusedImage
-    from burstfuse.inputs import read_burst
+    from burstfuse.core.tiles import Box
+    from burstfuse.formats.inputs import read_burst
+    from burstfuse.formats.read.mosaic import burst_from_arrays
+    from burstfuse.image.fused import FusedImage
     from burstfuse.merge.usage import Usage
-    from burstfuse.models import load_model
     from burstfuse.options import Finish, Options
     from burstfuse.pipeline import fuse
-    from burstfuse.progress import watch
-    from burstfuse.read.mosaic import burst_from_arrays
     from burstfuse.render.tonemap import ToneMap
+    from burstfuse.restore.models import load_model
     from burstfuse.restore.network import Network, Tiling
-    from burstfuse.tiles import Box
+    from burstfuse.runtime.progress import watch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -72,23 +72,23 @@ __all__ = [
 _HOMES = {
     "align.motion": ("Motion",),
     "analysis": ("Analysis", "FrameAnalysis", "analyse"),
-    "burst": ("Burst", "Camera", "Exif", "Frame", "Lens"),
+    "core.burst": ("Burst", "Camera", "Exif", "Frame", "Lens"),
     "calibrate.flaws.correction": ("Flaws",),
     "calibrate.noise": ("NoiseModel",),
     "calibrate.sensor": ("Sensor",),
-    "colour": ("CameraColour",),
+    "core.colour": ("CameraColour",),
     "core.grid": ("Area", "Grid"),
-    "image": ("FusedImage",),
-    "inputs": ("read_burst",),
+    "image.fused": ("FusedImage",),
+    "formats.inputs": ("read_burst",),
     "merge.usage": ("Usage",),
-    "models": ("load_model",),
+    "restore.models": ("load_model",),
     "options": ("Finish", "Options"),
     "pipeline": ("fuse",),
-    "progress": ("watch",),
-    "read.mosaic": ("burst_from_arrays",),
+    "runtime.progress": ("watch",),
+    "formats.read.mosaic": ("burst_from_arrays",),
     "render.tonemap": ("ToneMap",),
     "restore.network": ("Network", "Tiling"),
-    "tiles": ("Box",),
+    "core.tiles": ("Box",),
 }
 
 

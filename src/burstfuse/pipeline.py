@@ -6,28 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from burstfuse.analysis import Analysis, analyse
-from burstfuse.arrays import Floats
-from burstfuse.burst import Burst
+from burstfuse.analysis.steps import Analysis, analyse
+from burstfuse.core.burst import Burst
 from burstfuse.core.grid import Grid
+from burstfuse.core.tiles import GRID_PX, Box, split
 from burstfuse.errors import InputError
-from burstfuse.image import FusedImage
+from burstfuse.image.fused import FusedImage
 from burstfuse.merge.tile import MergedTile, merge_tile
 from burstfuse.merge.usage import Usage
-from burstfuse.models import merge_network
 from burstfuse.options import Options
-from burstfuse.parallel import parallel_map
 from burstfuse.render.draft import draft
 from burstfuse.render.framing import needed_box, output_grid
 from burstfuse.render.highlights import Highlights
 from burstfuse.render.lens import gains_within, undistorted
 from burstfuse.render.resample import resampled
 from burstfuse.restore import classic, learned
+from burstfuse.restore.models import merge_network
 from burstfuse.restore.monochrome import as_grey_rgb
 from burstfuse.restore.network import Network
 from burstfuse.restore.roots import balancing_gains
+from burstfuse.runtime.arrays import Floats
 from burstfuse.runtime.naming import named
-from burstfuse.tiles import GRID_PX, Box, split
+from burstfuse.runtime.parallel import parallel_map
 
 # The arrays of a tile of this side stay in the cache, and within what the allocator keeps for the next tile.
 TILE_PX = 448

@@ -5,7 +5,7 @@ import numpy as np
 
 from burstfuse.align.patches import Evidence
 from burstfuse.align.pyramid import PATCH, Level
-from burstfuse.arrays import Array, Floats
+from burstfuse.runtime.arrays import Array, Floats
 
 _PATCHES = 400
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from burstfuse.align.pyramid import PATCH, Level
-from burstfuse.arrays import Array, Floats
+from burstfuse.runtime.arrays import Array, Floats
 
 # Each term's (y, x) flow as coefficients of 1, y, x, yy, yx, xx; coordinates are in half-diagonals from the centre.
 _TERMS = np.zeros((8, 2, 6))

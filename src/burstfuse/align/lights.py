@@ -12,8 +12,8 @@ import numpy as np
 from burstfuse.align.motion import Motion
 from burstfuse.align.patches import Evidence
 from burstfuse.align.pyramid import PATCH, Level, Pair
-from burstfuse.arrays import Array, Floats
-from burstfuse.tiles import Box
+from burstfuse.core.tiles import Box
+from burstfuse.runtime.arrays import Array, Floats
 
 _MOST_LIGHTS = 64
 _LEAST_AREA = 6  # Pixels of the finest level.

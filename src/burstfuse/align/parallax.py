@@ -6,7 +6,7 @@ import numpy as np
 from burstfuse.align.motion import enlarge_nodes
 from burstfuse.align.patches import after_step, solve
 from burstfuse.align.pyramid import Level, halve
-from burstfuse.arrays import Floats
+from burstfuse.runtime.arrays import Floats
 
 # Pooling by (1, 2, 1) counts neighbours at less than full weight, which shrinks the pull's variance by this.
 _POOLED_VARIANCE = 0.56

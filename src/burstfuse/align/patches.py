@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from burstfuse.align.pyramid import PATCH, Level
-from burstfuse.arrays import Array, Floats
-from burstfuse.jit import helper, kernel
-from burstfuse.lanes import Lanes, counting, total, two_rows
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.jit import helper, kernel
+from burstfuse.runtime.lanes import Lanes, counting, total, two_rows
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Frame
 from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.sensor import Sensor
-from burstfuse.filters import mirrored
-from burstfuse.jit import kernel
+from burstfuse.core.burst import Frame
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.filters import mirrored
+from burstfuse.runtime.jit import kernel
 
 PATCH = 8
 _SMALLEST_SIDE = 48

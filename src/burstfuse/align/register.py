@@ -13,7 +13,7 @@ from burstfuse.align.patches import Evidence, after_step, measure
 from burstfuse.align.pyramid import Level, Pair
 from burstfuse.align.search import search_rigid
 from burstfuse.align.subjects import follow_subjects
-from burstfuse.arrays import Floats
+from burstfuse.runtime.arrays import Floats
 
 _LEAST_AGREEMENT = 0.3
 _STILL_PX, _STILL_RESIDUAL = 0.05, 1.5

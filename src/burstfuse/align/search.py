@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from burstfuse.align.pyramid import Level
-from burstfuse.arrays import Floats
+from burstfuse.runtime.arrays import Floats
 
 _REACH = 0.14  # Of the frame's height and width.
 _TURNS_DEG = (0.0, -1.3, 1.3, -2.6, 2.6)

@@ -6,9 +6,9 @@ import numpy as np
 from burstfuse.align.motion import NODE_PX, Motion
 from burstfuse.align.patches import Evidence, measure, solve
 from burstfuse.align.pyramid import PATCH, Level, Pair
-from burstfuse.arrays import Array, Floats
-from burstfuse.jit import helper, kernel
-from burstfuse.lanes import counting, total, two_rows
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.jit import helper, kernel
+from burstfuse.runtime.lanes import counting, total, two_rows
 
 _REACH = 22  # Pixels of each level but the finest.
 _SEARCHES = 160  # Full searches per level; the other nodes take over what their neighbours found.

@@ -6,8 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from burstfuse.arrays import Array
 from burstfuse.calibrate.exposure import Patches
+from burstfuse.runtime.arrays import Array
 
 _PEERS = 4
 # Two frames differ in a patch when they are this many standard errors apart, and this share of the light.

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Frame
-from burstfuse.cfa import tile_pattern
-from burstfuse.jit import kernel
+from burstfuse.core.burst import Frame
+from burstfuse.core.cfa import tile_pattern
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.jit import kernel
 
 
 def block_grid(frame: Frame, side: int, most: int) -> Array:

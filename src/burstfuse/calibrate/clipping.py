@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Frame
-from burstfuse.cfa import tile_pattern
-from burstfuse.jit import kernel
-from burstfuse.parallel import parallel_map
+from burstfuse.core.burst import Frame
+from burstfuse.core.cfa import tile_pattern
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.jit import kernel
+from burstfuse.runtime.parallel import parallel_map
 
 # From this share of its clipping level, a sample is not trusted: noise and the sensor's shoulder reach that far down.
 UNSAFE_FROM = 0.97

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Frame
 from burstfuse.calibrate.blocks import sample_blocks
+from burstfuse.core.burst import Frame
+from burstfuse.runtime.arrays import Array, Floats
 
 _SIDE, _BLOCKS = 12, 3000
 _HIGHEST_FLOOR = 0.01

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Frame
 from burstfuse.calibrate.blocks import sample_blocks
 from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.floor import Floor, before_cut
-from burstfuse.cfa import cfa_name, parse_cfa, tile_pattern
+from burstfuse.core.burst import Frame
+from burstfuse.core.cfa import cfa_name, parse_cfa, tile_pattern
+from burstfuse.runtime.arrays import Array, Floats
 
 MID_GREY = 0.18  # The signal at which noise is compared and reported.
 

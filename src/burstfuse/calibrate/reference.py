@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from burstfuse.arrays import Array
 from burstfuse.calibrate.noise import MID_GREY
 from burstfuse.calibrate.survey import Survey
+from burstfuse.runtime.arrays import Array
 
 _TOLERATED_CLIPPING = 0.04
 _SAME_EXPOSURE_EV = 0.3

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Frame
 from burstfuse.calibrate.blocks import block_grid, block_signals, colour_means
 from burstfuse.calibrate.noise import NoiseModel
-from burstfuse.cfa import tile_pattern
+from burstfuse.core.burst import Frame
+from burstfuse.core.cfa import tile_pattern
+from burstfuse.runtime.arrays import Array, Floats
 
 # Saturation lies at most this far below the brightest block of its colour.
 WIDEST_SPREAD = 0.75

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from burstfuse.arrays import Floats
-from burstfuse.burst import Burst, Frame
 from burstfuse.calibrate.clipping import estimate_clipping
 from burstfuse.calibrate.floor import Floor, Lift, find_floor, tabulate_lift
 from burstfuse.calibrate.noise import NoiseModel, fit_noise, measure_blocks
 from burstfuse.calibrate.saturation import WIDEST_SPREAD, BrightBlocks
-from burstfuse.parallel import parallel_map
+from burstfuse.core.burst import Burst, Frame
+from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.parallel import parallel_map
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Frame
 from burstfuse.calibrate.blocks import block_grid, block_signals, colour_means
 from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.sensor import Sensor
-from burstfuse.cfa import tile_pattern
+from burstfuse.core.burst import Frame
+from burstfuse.core.cfa import tile_pattern
+from burstfuse.runtime.arrays import Array, Floats
 
 _SIDE = 6
 _BLOCKS = 16000

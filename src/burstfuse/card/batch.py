@@ -9,13 +9,13 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from pathlib import Path
 
-from burstfuse.burst import Burst
 from burstfuse.card.grouping import group_shots
 from burstfuse.card.shots import find_shots
+from burstfuse.core.burst import Burst
 from burstfuse.errors import BurstfuseError, InputError
-from burstfuse.progress import tracked, watch
-from burstfuse.read.paths import natural_key
-from burstfuse.write.target import make_folder, remove_leftovers
+from burstfuse.formats.read.paths import natural_key
+from burstfuse.formats.write.target import make_folder, remove_leftovers
+from burstfuse.runtime.progress import tracked, watch
 
 _LONGEST_NAME_BYTES = 251  # Most file systems allow 255, and editors add ".xmp".
 _RESULT_NAME = re.compile(r"[^.].*_x[0-9]+\.(dng|exr|tif|jpg|png)", re.DOTALL)

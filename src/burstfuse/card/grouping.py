@@ -7,10 +7,10 @@ from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
-from burstfuse.burst import MAX_FRAMES
 from burstfuse.card.likeness import differ, thumbnail
 from burstfuse.card.shots import Shot
-from burstfuse.parallel import parallel_map
+from burstfuse.core.burst import MAX_FRAMES
+from burstfuse.runtime.parallel import parallel_map
 
 Group = Sequence[Shot]
 

@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from burstfuse.align.search import structure
-from burstfuse.arrays import Array, Floats
 from burstfuse.errors import InputError
-from burstfuse.read.camera_raw import read_camera_raw
-from burstfuse.read.dng import is_beyond_libraw
-from burstfuse.read.libraw import opened
-from burstfuse.read.tags import FileTags, read_tags
+from burstfuse.formats.read.camera_raw import read_camera_raw
+from burstfuse.formats.read.dng import is_beyond_libraw
+from burstfuse.formats.read.libraw import opened
+from burstfuse.formats.read.tags import FileTags, read_tags
+from burstfuse.runtime.arrays import Array, Floats
 
 _SHAPE = (64, 96)
 _REACH = (9, 13)

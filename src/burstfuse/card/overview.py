@@ -10,14 +10,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array
 from burstfuse.card.batch import find_results
-from burstfuse.parallel import parallel_map
-from burstfuse.read.tags import read_tags
+from burstfuse.core.tags import Code
+from burstfuse.formats.read.tags import read_tags
 from burstfuse.render.orientation import upright
 from burstfuse.render.tonemap import fit_tone_map
-from burstfuse.report import message_section, picture_section, write_report
-from burstfuse.tiff import Code
+from burstfuse.report.page import message_section, picture_section, write_report
+from burstfuse.runtime.arrays import Array
+from burstfuse.runtime.parallel import parallel_map
 
 # Users' text is escaped in the page, so it can pass for neither of these.
 _SUMMARY = re.compile(r"<h1>burstfuse report</h1>\s*<section><h2>\d+ merged, \d+ already done")

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from burstfuse.core.tags import Code
 from burstfuse.errors import InputError
-from burstfuse.parallel import parallel_map
-from burstfuse.read.camera_raw import stated_exposure
-from burstfuse.read.libraw import opened
-from burstfuse.read.paths import RAW_SUFFIXES, natural_key, without_copies
-from burstfuse.read.tags import FileTags, read_tags
-from burstfuse.tiff import Code
+from burstfuse.formats.read.camera_raw import stated_exposure
+from burstfuse.formats.read.libraw import opened
+from burstfuse.formats.read.paths import RAW_SUFFIXES, natural_key, without_copies
+from burstfuse.formats.read.tags import FileTags, read_tags
+from burstfuse.runtime.parallel import parallel_map
 
 MAX_FILES = 100_000
 # Cameras count to 9999, and start again. Numbers within this reach of both ends show that one has.

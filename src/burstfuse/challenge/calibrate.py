@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from burstfuse.arrays import Array
 from burstfuse.challenge.layout import Scene, read_truth
 from burstfuse.challenge.look import GAMMA, KNOTS, Look
 from burstfuse.errors import InputError
-from burstfuse.filters import block_means
 from burstfuse.pipeline import fuse
-from burstfuse.progress import tracked
+from burstfuse.runtime.arrays import Array
+from burstfuse.runtime.filters import block_means
+from burstfuse.runtime.progress import tracked
 
 _SCENES = 40
 _SAMPLES = 30_000

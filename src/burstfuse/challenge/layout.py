@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Burst, check_size
-from burstfuse.cfa import cfa_name
-from burstfuse.challenge.names import SCENE_CFA, challenge_frame, read_scene, scene_of
+from burstfuse.core.burst import Burst, check_size
+from burstfuse.core.cfa import cfa_name
 from burstfuse.errors import InputError
-from burstfuse.read.paths import natural_key
+from burstfuse.formats.challenge import SCENE_CFA, challenge_frame, read_scene, scene_of
+from burstfuse.formats.read.paths import natural_key
+from burstfuse.runtime.arrays import Array, Floats
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.colour import encode_srgb
+from burstfuse.core.colour import encode_srgb
 from burstfuse.errors import InputError
-from burstfuse.jit import kernel
-from burstfuse.write.target import write_bytes
+from burstfuse.formats.write.target import write_bytes
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.jit import kernel
 
 VERSION = 1
 # The curve's knots are evenly spaced in this root, where any usual tone curve is nearly straight.

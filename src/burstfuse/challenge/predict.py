@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Burst
 from burstfuse.challenge.layout import Scene, quantise, stack_mosaics, tiff_bytes
 from burstfuse.challenge.look import Look
+from burstfuse.core.burst import Burst
+from burstfuse.core.symmetry import TURNS, Turn
 from burstfuse.errors import InputError
+from burstfuse.formats.write.target import atomically, check_writable, make_folder, write_bytes
 from burstfuse.pipeline import fuse
-from burstfuse.progress import tracked
 from burstfuse.restore.features import PIXEL_PLANES
 from burstfuse.restore.network import Network
-from burstfuse.symmetry import TURNS, Turn
-from burstfuse.write.target import atomically, check_writable, make_folder, write_bytes
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.progress import tracked
 
 
 def predict_scene(burst: Burst, network: Network | None, look: Look, *, ensemble: bool = False) -> Array:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from burstfuse.arrays import Array
 from burstfuse.challenge.layout import find_images, quantise, read_rgb, unit_range
-from burstfuse.challenge.names import scene_of
 from burstfuse.errors import InputError
-from burstfuse.parallel import parallel_map
+from burstfuse.formats.challenge import scene_of
+from burstfuse.runtime.arrays import Array
+from burstfuse.runtime.parallel import parallel_map
 
 _BEST_PSNR = 100.0  # Stands for identical images, since JSON has no infinity.
 _LARGEST_RESULT = 2**31

@@ -40,13 +40,13 @@ def batch(
     force: options.Force = False,
 ) -> None:
     """Find the bursts on a memory card, and merge each one."""
-    from burstfuse.burst import Burst
     from burstfuse.card.batch import Job, plan_jobs, run_jobs
     from burstfuse.card.overview import is_overview, write_overview
-    from burstfuse.inputs import read_burst
+    from burstfuse.core.burst import Burst
+    from burstfuse.formats.inputs import read_burst
+    from burstfuse.formats.write.target import make_folder
     from burstfuse.pipeline import fuse
-    from burstfuse.report import merge_section
-    from burstfuse.write.target import make_folder
+    from burstfuse.report.page import merge_section
 
     gains = options.numbers("--wb", wb)
     finish.check_suits(kind)

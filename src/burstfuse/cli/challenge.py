@@ -9,8 +9,8 @@ import typer
 
 from burstfuse.cli import options
 from burstfuse.cli.console import show, show_table, tell
-from burstfuse.models import chosen_network
 from burstfuse.options import DEFAULT_MODEL, Options
+from burstfuse.restore.models import chosen_network
 
 commands = typer.Typer()
 
@@ -52,7 +52,7 @@ def calibrate(
     """Fit the ground truth's gain, colours and tone curve."""
     from burstfuse.challenge.calibrate import fit_look
     from burstfuse.challenge.layout import find_pairs
-    from burstfuse.write.target import check_writable
+    from burstfuse.formats.write.target import check_writable
 
     scenes = find_pairs(pairs)
     check_writable(output, pairs.glob("Scene-*"), force=force)
@@ -105,7 +105,7 @@ def score(
     from dataclasses import asdict
 
     from burstfuse.challenge.score import mean_score, score_results
-    from burstfuse.write.target import check_writable, write_bytes
+    from burstfuse.formats.write.target import check_writable, write_bytes
 
     if output:
         check_writable(output, [results, *results.glob("Scene-*"), *truth.glob("Scene-*")], force=force)

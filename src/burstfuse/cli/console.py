@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from burstfuse.progress import Listener, listening
+from burstfuse.runtime.progress import Listener, listening
 
 _QUIET_S = 0.5  # Shorter work shows no progress.
 _BAR = 24

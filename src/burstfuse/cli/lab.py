@@ -8,7 +8,7 @@ import typer
 
 from burstfuse.cli import options
 from burstfuse.cli.console import show, show_table
-from burstfuse.models import need_lab
+from burstfuse.restore.models import need_lab
 
 if TYPE_CHECKING:
     from burstfuse.lab.train import Report
@@ -58,7 +58,7 @@ def budget(
 
     from burstfuse.lab.budget import LIMITS, measure_budget
     from burstfuse.lab.networks import NETWORKS
-    from burstfuse.progress import tracked
+    from burstfuse.runtime.progress import tracked
 
     budgets = [measure_budget(name) for name in tracked(names or list(NETWORKS), "Counting")]
     if as_json:
@@ -92,7 +92,7 @@ def export(
     """Write a trained network as ONNX, checked against PyTorch."""
     need_lab("Export")
     from burstfuse.errors import OutputError
-    from burstfuse.write.target import check_writable, write_bytes
+    from burstfuse.formats.write.target import check_writable, write_bytes
 
     if output.suffix.lower() != ".onnx":
         raise OutputError(f"{output} has no known format; end its name in .onnx.")

@@ -10,9 +10,9 @@ import typer
 
 from burstfuse.cli.flags import field_flag
 from burstfuse.errors import InputError, OutputError
-from burstfuse.models import merge_network
 from burstfuse.options import DEFAULT_MODEL, Device, Options
-from burstfuse.parallel import THREADS_VARIABLE, core_count
+from burstfuse.restore.models import merge_network
+from burstfuse.runtime.parallel import THREADS_VARIABLE, core_count
 
 
 def _bound_threads(count: int | None) -> None:
@@ -70,7 +70,7 @@ def size(text: str) -> tuple[int, int]:
 
 
 def check_report(path: Path | None, *, force: bool) -> None:
-    from burstfuse.write.target import check_writable
+    from burstfuse.formats.write.target import check_writable
 
     if path:
         if path.suffix.lower() not in (".html", ".htm"):

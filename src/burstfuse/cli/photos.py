@@ -12,10 +12,10 @@ from burstfuse.cli.flags import with_flags
 from burstfuse.cli.help import examples
 from burstfuse.cli.options import numbers
 from burstfuse.options import Finish, Options
-from burstfuse.parallel import start_beside
+from burstfuse.runtime.parallel import start_beside
 
 if TYPE_CHECKING:
-    from burstfuse.burst import Burst
+    from burstfuse.core.burst import Burst
 
 commands = typer.Typer()
 
@@ -42,8 +42,8 @@ def merge(
     wb: options.WhiteBalance = None,
 ) -> None:
     """Merge a burst into one image."""
-    from burstfuse.inputs import frame_paths
-    from burstfuse.write.target import check_target
+    from burstfuse.formats.inputs import frame_paths
+    from burstfuse.formats.write.target import check_target
 
     paths = frame_paths(inputs)
     finish.check_suits(check_target(output, paths, force=force))
@@ -56,7 +56,7 @@ def merge(
     image = fuse(burst, merging)
     image.save(output, finish, force=force)
     if report:
-        from burstfuse.report import merge_section, write_report
+        from burstfuse.report.page import merge_section, write_report
 
         write_report(report, [merge_section(output.name, image, finish)], force=force)
     for note in image.analysis.notes:
@@ -80,8 +80,8 @@ def inspect(
     """Show what is read, estimated and chosen for each frame."""
     burst = _read(inputs, cfa, black, white, exposures, wb)
 
-    from burstfuse.analysis import analyse
-    from burstfuse.summary import COLUMNS, describe, headline, table_rows
+    from burstfuse.analysis.steps import analyse
+    from burstfuse.report.summary import COLUMNS, describe, headline, table_rows
 
     facts = describe(analyse(burst, reference=reference))
     if as_json:
@@ -101,7 +101,7 @@ def demo(
     threads: options.Threads = None,
 ) -> None:
     """Simulate a burst, merge it, and draw the before and after."""
-    from burstfuse.demo import run_demo
+    from burstfuse.cli.demo import run_demo
 
     picture = run_demo(output, force=force)
     show(f"Wrote {picture}. The burst is in {output / 'frames'}, and its merge in {output / 'merged.dng'}.")
@@ -110,7 +110,7 @@ def demo(
 def _read(
     inputs: list[Path], cfa: str | None, black: str | None, white: str | None, exposures: str | None, wb: str | None
 ) -> "Burst":
-    from burstfuse.inputs import read_burst
+    from burstfuse.formats.inputs import read_burst
 
     # Loading the compiler takes as long as decoding, and decoding leaves the interpreter free.
     start_beside(_load_kernels)
@@ -127,6 +127,6 @@ def _read(
 
 def _load_kernels() -> None:
     import burstfuse.pipeline  # noqa: F401
-    from burstfuse.jit import load_cached
+    from burstfuse.runtime.jit import load_cached
 
     load_cached()

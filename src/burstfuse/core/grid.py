@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from burstfuse.arrays import Array
-from burstfuse.tiles import Box
+from burstfuse.core.tiles import Box
+from burstfuse.runtime.arrays import Array
 
 
 class Area(NamedTuple):

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Camera
+from burstfuse.core.burst import Camera
 from burstfuse.core.grid import Grid
-from burstfuse.tiles import Box
+from burstfuse.core.tiles import Box
+from burstfuse.runtime.arrays import Array, Floats
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)

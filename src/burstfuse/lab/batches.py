@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from burstfuse.arrays import Array
+from burstfuse.core.symmetry import TURNS, Turn
 from burstfuse.lab.examples import ANSWER_PIXEL_PLANES, Example
 from burstfuse.lab.recipe import Augmentation
 from burstfuse.restore.features import PIXEL_PLANES
 from burstfuse.restore.network import Reads
-from burstfuse.symmetry import TURNS, Turn
+from burstfuse.runtime.arrays import Array
 
 
 class Batch(NamedTuple):

@@ -18,16 +18,16 @@ from burstfuse.challenge.look import Look
 from burstfuse.challenge.predict import predict_scene
 from burstfuse.challenge.score import mean_score, score_pair
 from burstfuse.errors import BurstfuseError, InputError, OutputError
+from burstfuse.formats.write.target import make_folder, write_bytes
 from burstfuse.lab.networks import NETWORKS
 from burstfuse.lab.recipe import Recipe, load_recipe
-from burstfuse.limits import peak_memory_bytes
-from burstfuse.models import load_model
-from burstfuse.parallel import core_count
-from burstfuse.progress import tracked
+from burstfuse.restore.models import load_model
 from burstfuse.restore.network import Network
+from burstfuse.runtime.limits import peak_memory_bytes
+from burstfuse.runtime.parallel import core_count
+from burstfuse.runtime.progress import tracked
 from burstfuse.simulate.dataset import SimulatedSet, find_scenes
 from burstfuse.simulate.files import save_set
-from burstfuse.write.target import make_folder, write_bytes
 
 Answer = TypeVar("Answer")
 _SIMULATED_SCENES, _SIMULATED_SHAPE = 208, (192, 192)

@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
-from burstfuse.arrays import Array
 from burstfuse.challenge.layout import Scene, find_pairs, quantise, read_rgb, read_truth
 from burstfuse.challenge.look import Look
+from burstfuse.formats.write.target import write_bytes
 from burstfuse.lab.bench import Entry
 from burstfuse.pipeline import fuse
-from burstfuse.write.target import write_bytes
+from burstfuse.runtime.arrays import Array
 
 COLUMNS = ("network", "steps", "PSNR", "SSIM", "parameters", "GFLOPs", "latency, s", "peak MB", "dB per s")
 _CROP_PX, _CROP_ROWS = 64, 6

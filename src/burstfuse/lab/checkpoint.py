@@ -9,9 +9,9 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from burstfuse.errors import InputError
+from burstfuse.formats.write.target import atomically
 from burstfuse.lab.networks import Task
 from burstfuse.restore.network import FEATURES_VERSION
-from burstfuse.write.target import atomically
 
 FILE_NAME = "checkpoint.safetensors"
 _KEY = "burstfuse"

@@ -6,16 +6,16 @@ import cv2
 import numpy as np
 
 from burstfuse.align.motion import sample_nodes
-from burstfuse.analysis import analyse
-from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Burst
+from burstfuse.analysis.steps import analyse
 from burstfuse.challenge.layout import stack_mosaics
+from burstfuse.core.burst import Burst
+from burstfuse.core.tiles import Box
 from burstfuse.merge.tile import merge_tile
 from burstfuse.restore import classic
 from burstfuse.restore.features import encode
 from burstfuse.restore.roots import PAD_PX, balancing_gains
+from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.simulate import Simulation
-from burstfuse.tiles import Box
 
 # Pictures are compared as log(1 + mu * value / peak): with the usual mu of HDR work, or one near a display's curve.
 HDR_MU, DISPLAY_MU = 5000.0, 50.0

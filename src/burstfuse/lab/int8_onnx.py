@@ -12,9 +12,9 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from burstfuse.arrays import Array
 from burstfuse.lab.networks.int8 import FEATURE_STEPS, OPERATIONS, Int8Restorer
 from burstfuse.restore.features import CHANNELS
+from burstfuse.runtime.arrays import Array
 
 _CONTRIB = "com.microsoft"
 _LANES = 16  # The fast convolution needs a multiple of this many outputs.

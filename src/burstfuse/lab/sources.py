@@ -10,7 +10,7 @@ import numpy as np
 from burstfuse.challenge.calibrate import fit_look
 from burstfuse.challenge.layout import Scene, find_pairs, read_truth
 from burstfuse.challenge.look import Look
-from burstfuse.colour import encode_srgb
+from burstfuse.core.colour import encode_srgb
 from burstfuse.errors import InputError
 from burstfuse.lab.examples import DISPLAY_MU, HDR_MU, Example, flow_example, merged_example, mosaic_example
 from burstfuse.lab.networks import network_spec

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.format import open_memmap
 
-from burstfuse.arrays import Array
 from burstfuse.errors import InputError, OutputError
 from burstfuse.lab.examples import Example
-from burstfuse.parallel import core_count
-from burstfuse.progress import listener
+from burstfuse.runtime.arrays import Array
+from burstfuse.runtime.parallel import core_count
+from burstfuse.runtime.progress import listener
 
 _IN_PROCESS = 16  # Fewer examples than this are made before workers would have started.
 

@@ -11,14 +11,14 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch.utils.tensorboard import SummaryWriter
 
 from burstfuse.errors import BurstfuseError
+from burstfuse.formats.write.target import make_folder
 from burstfuse.lab.checkpoint import FILE_NAME
 from burstfuse.lab.networks import INT8
 from burstfuse.lab.recipe import Recipe
 from burstfuse.lab.run import Run, Stores
 from burstfuse.lab.sources import prepare_examples
 from burstfuse.lab.weights import trained_network
-from burstfuse.progress import listener
-from burstfuse.write.target import make_folder
+from burstfuse.runtime.progress import listener
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -5,13 +5,13 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from burstfuse.arrays import Floats
 from burstfuse.errors import InputError
 from burstfuse.lab.checkpoint import load_checkpoint, load_weights
 from burstfuse.lab.networks import ALL, INT8, network_spec
 from burstfuse.lab.networks.blocks.local import set_training_crop
 from burstfuse.options import DEFAULT_MODEL, Device
 from burstfuse.restore.network import SHIPPED, Network
+from burstfuse.runtime.arrays import Floats
 from burstfuse.runtime.naming import named
 
 

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from burstfuse.arrays import Floats
-from burstfuse.filters import around, box_mean
-from burstfuse.jit import helper, loop
-from burstfuse.lanes import load, runs, store
 from burstfuse.merge.planes import BLUE, CLIPPED, GREEN, PEAK, READ, RED, SHOT
 from burstfuse.merge.running import Traits, flat, is_clipped
+from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.filters import around, box_mean
+from burstfuse.runtime.jit import helper, loop
+from burstfuse.runtime.lanes import load, runs, store
 
 # The variance of a red, green and blue cell, and of their grey, over that of one sample.
 _CELL_VARIANCE, GREY_VARIANCE = (0.39, 0.195, 0.39), (20 / 64) ** 2

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from burstfuse.arrays import Floats
-from burstfuse.jit import helper, loop
+from burstfuse.align.source import Source
 from burstfuse.merge.planes import BLUR, CEILING, CLIPPED, FADE_TO, PEAK, READ, RESAMPLING, SHOT, WEIGHT
-from burstfuse.merge.source import Source
+from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.jit import helper, loop
 
 
 class Traits(NamedTuple):

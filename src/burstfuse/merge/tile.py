@@ -7,16 +7,29 @@ import cv2
 import numpy as np
 
 from burstfuse.align.motion import NODE_PX
-from burstfuse.arrays import Array, Floats
+from burstfuse.align.source import Source
+from burstfuse.align.view import View, view_frame
 from burstfuse.calibrate.sensor import Sensor
-from burstfuse.jit import helper, kernel
-from burstfuse.lanes import DONE, LANES, Lanes, counting, doubled, floor, load, next_alike, runs, some, store, where
+from burstfuse.core.tiles import Box
 from burstfuse.merge.planes import BLUR, CEILING, CLIPPED, FADE_TO, READ, SHOT, WEIGHT
-from burstfuse.merge.source import Source
 from burstfuse.merge.usage import SPOTS, Usage
-from burstfuse.merge.view import View, view_frame
 from burstfuse.merge.weights import Weigher
-from burstfuse.tiles import Box
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.jit import helper, kernel
+from burstfuse.runtime.lanes import (
+    DONE,
+    LANES,
+    Lanes,
+    counting,
+    doubled,
+    floor,
+    load,
+    next_alike,
+    runs,
+    some,
+    store,
+    where,
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from burstfuse.arrays import Floats
-from burstfuse.tiles import GRID_PX, Box
+from burstfuse.core.tiles import GRID_PX, Box
+from burstfuse.runtime.arrays import Floats
 
 SPOTS = np.s_[:: GRID_PX // 2, :: GRID_PX // 2]
 

@@ -7,15 +7,15 @@ that is clipped, holds the first shorter frame.
 
 import numpy as np
 
-from burstfuse.arrays import Floats
-from burstfuse.filters import around, box_mean, ramp
-from burstfuse.jit import kernel, loop
-from burstfuse.lanes import load, runs, store
+from burstfuse.align.source import Source
+from burstfuse.align.view import View
 from burstfuse.merge.disagreement import Disagreement, Tolerances, disagreement
 from burstfuse.merge.planes import BLUE, CLIPPED, FADE_FROM, FADE_TO, GREEN, MEAN_PLANES, PEAK, READ, RED, SHOT
 from burstfuse.merge.running import Traits, flat, join
-from burstfuse.merge.source import Source
-from burstfuse.merge.view import View
+from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.filters import around, box_mean, ramp
+from burstfuse.runtime.jit import kernel, loop
+from burstfuse.runtime.lanes import load, runs, store
 
 TOLERANCES = Tolerances()
 # A clipped reference keeps this share of the shortest frame's weight, for where no other frame can be trusted.

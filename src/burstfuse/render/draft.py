@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Floats
 from burstfuse.merge.tile import MergedTile
+from burstfuse.runtime.arrays import Floats
 
 # By the pattern's period, the side of a square that holds all three colours even at the image's edge.
 _SIDES_PX = {2: 3, 6: 5}

@@ -5,12 +5,12 @@ from numbers import Integral
 
 import numpy as np
 
-from burstfuse.burst import MIN_SIDE, Frame
+from burstfuse.core.burst import MIN_SIDE, Frame
 from burstfuse.core.grid import Grid
+from burstfuse.core.tiles import GRID_PX, Box
 from burstfuse.errors import InputError
 from burstfuse.render.lens import warped_from
 from burstfuse.runtime.naming import named
-from burstfuse.tiles import GRID_PX, Box
 
 
 def output_grid(frame: Frame, region: Sequence[int] | None, preview: int | None) -> Grid:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.filters import ramp
-from burstfuse.jit import helper, kernel
+from burstfuse.core.tiles import GRID_PX, Box
 from burstfuse.merge.tile import MergedTile
-from burstfuse.parallel import parallel_map
-from burstfuse.tiles import GRID_PX, Box
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.filters import ramp
+from burstfuse.runtime.jit import helper, kernel
+from burstfuse.runtime.parallel import parallel_map
 
 _FULL = 255  # Shares are stored as bytes.
 _LAST_COLOUR = 3  # The plane of `_Loss.shares` that says how near to clipping the least clipped colour is.

@@ -5,10 +5,10 @@ from functools import partial
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
 from burstfuse.core.grid import Area, Grid
-from burstfuse.parallel import parallel_map
-from burstfuse.tiles import Box, split
+from burstfuse.core.tiles import Box, split
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.parallel import parallel_map
 
 _TILE_PX = 512
 _PROBES = 65  # Points along each side at which a warp, which is smooth, is tried for its extent.

@@ -1,6 +1,6 @@
 """EXIF orientation."""
 
-from burstfuse.arrays import Array
+from burstfuse.runtime.arrays import Array
 
 
 def upright(image: Array, orientation: int) -> Array:

@@ -6,13 +6,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
 from burstfuse.core.result import Result
-from burstfuse.filters import block_means
 from burstfuse.options import Finish
-from burstfuse.parallel import parallel_map
 from burstfuse.render.orientation import upright
 from burstfuse.render.tonemap import ToneMap, fit_tone_map
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.filters import block_means
+from burstfuse.runtime.parallel import parallel_map
 
 _STRIP_ROWS = 32
 _THUMBNAIL_PX, _PREVIEW_PX = 400, 1000

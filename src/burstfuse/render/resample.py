@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Floats
 from burstfuse.core.grid import Grid
-from burstfuse.parallel import parallel_map
+from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.parallel import parallel_map
 
 
 def resampled(planes: Floats, source: Grid, target: Grid) -> Floats:

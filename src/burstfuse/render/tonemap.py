@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.colour import LUMINANCE, encode_srgb
+from burstfuse.core.colour import LUMINANCE, encode_srgb
 from burstfuse.core.grid import Area
-from burstfuse.jit import helper, kernel
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.jit import helper, kernel
 
 _GRID_CELLS = 24  # Along the longer side.
 _STOPS = 20

@@ -3,15 +3,15 @@
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.jit import kernel
-from burstfuse.lanes import LANES, counting, doubled, load, runs, some, sqrt, store, where
 from burstfuse.merge.planes import FADE_FROM
 from burstfuse.merge.tile import MergedTile
 from burstfuse.restore.demosaic import demosaic
 from burstfuse.restore.denoise import shrink
 from burstfuse.restore.deviation import own_colour, reference_deviation
 from burstfuse.restore.roots import PAD_PX, from_roots, to_roots
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.jit import kernel
+from burstfuse.runtime.lanes import LANES, counting, doubled, load, runs, some, sqrt, store, where
 
 _MEAN_PX = 8
 

@@ -7,10 +7,10 @@ demosaicking (2005). Every sample, less its colour difference, then gives the gr
 
 import numpy as np
 
-from burstfuse.arrays import Floats
-from burstfuse.jit import helper, kernel
-from burstfuse.lanes import Lanes, doubled, load, runs, store
 from burstfuse.restore.roots import Roots
+from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.jit import helper, kernel
+from burstfuse.runtime.lanes import Lanes, doubled, load, runs, store
 
 # The three passes follow one another down the tile, so each keeps only this many rows, which stay in the cache.
 _ROWS = 8

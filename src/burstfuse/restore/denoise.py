@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Floats
-from burstfuse.filters import mirrored
-from burstfuse.jit import kernel
-from burstfuse.lanes import LANES, doubled, load, runs, store
+from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.filters import mirrored
+from burstfuse.runtime.jit import kernel
+from burstfuse.runtime.lanes import LANES, doubled, load, runs, store
 
 _ROWS = 8
 _NO_BOOST = np.empty((0, 0), np.float32)

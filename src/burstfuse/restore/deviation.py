@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
 from burstfuse.calibrate.clipping import UNSAFE_FROM
-from burstfuse.jit import helper, kernel
-from burstfuse.lanes import Lanes, by_colour, load, runs, store, where
 from burstfuse.merge.tile import MergedTile
 from burstfuse.restore.roots import PAD_PX, Roots, radiance_of
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.jit import helper, kernel
+from burstfuse.runtime.lanes import Lanes, by_colour, load, runs, store, where
 
 
 class Deviation(NamedTuple):

@@ -12,15 +12,15 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.filters import box_mean
-from burstfuse.jit import helper, kernel
-from burstfuse.lanes import LANES, Lanes, counting, doubled, evens, floor, load, odds, runs, sqrt, store, where
 from burstfuse.merge.planes import FADE_TO
 from burstfuse.merge.tile import MergedTile
 from burstfuse.restore.demosaic import demosaic
 from burstfuse.restore.deviation import reference_deviation
 from burstfuse.restore.roots import PAD_PX, Roots, pad_cells, to_roots
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.filters import box_mean
+from burstfuse.runtime.jit import helper, kernel
+from burstfuse.runtime.lanes import LANES, Lanes, counting, doubled, evens, floor, load, odds, runs, sqrt, store, where
 
 # The first planes have a value per pixel, and so four channels each, in the order of a pixel unshuffle:
 # fine detail (RGB), red and blue samples less the demosaic, red and blue weights, and the reference's deviation.

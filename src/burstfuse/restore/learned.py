@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from burstfuse.arrays import Floats
 from burstfuse.merge.tile import MergedTile
 from burstfuse.restore.features import encode
 from burstfuse.restore.network import Network
 from burstfuse.restore.polish import polished
 from burstfuse.restore.roots import from_roots
+from burstfuse.runtime.arrays import Floats
 
 _MEAN_PX = 16
 

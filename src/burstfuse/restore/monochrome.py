@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from burstfuse.cfa import LINEAR, tile_pattern
+from burstfuse.core.cfa import LINEAR, tile_pattern
 from burstfuse.merge.tile import MergedTile
 
 # Restoration takes the three colours' noise for independent, and averages them. Here they are one and the same.

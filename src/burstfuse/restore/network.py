@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from burstfuse.arrays import Floats
 from burstfuse.errors import InputError
-from burstfuse.parallel import core_count
+from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.parallel import core_count
 
 # Unless this is set before it loads, ONNX Runtime stores a device number and reports its use to Microsoft.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

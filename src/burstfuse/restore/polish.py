@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from burstfuse.arrays import Floats
-from burstfuse.filters import around, mirrored
-from burstfuse.jit import helper, kernel
-from burstfuse.lanes import Lanes, doubled, load, runs, store
+from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.filters import around, mirrored
+from burstfuse.runtime.jit import helper, kernel
+from burstfuse.runtime.lanes import Lanes, doubled, load, runs, store
 
 # Pixel-sized detail of these sizes, in units of the merge's noise, is halved. No burst can show detail so faint.
 _GREY_SIGMAS, _COLOUR_SIGMAS = 0.1, 0.3

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Floats
-from burstfuse.filters import box_mean, mirrored
-from burstfuse.jit import helper, kernel
-from burstfuse.lanes import LANES, Lanes, counting, doubled, load, runs, sqrt, store, total, where
 from burstfuse.merge.tile import MergedTile
+from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.filters import box_mean, mirrored
+from burstfuse.runtime.jit import helper, kernel
+from burstfuse.runtime.lanes import LANES, Lanes, counting, doubled, load, runs, sqrt, store, total, where
 
 PAD_PX = 8
 _KNEE_SIGMAS = 2.0

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Floats
-from burstfuse.burst import Burst, Camera, Frame
-from burstfuse.parallel import parallel_map
+from burstfuse.core.burst import Burst, Camera, Frame
+from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.parallel import parallel_map
 from burstfuse.simulate.mishaps import spoil_file, spoil_light
 from burstfuse.simulate.movement import random_shake, random_subject, random_viewpoint, swaying
 from burstfuse.simulate.sensor import VirtualSensor

@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Floats
 from burstfuse.errors import InputError
-from burstfuse.read.paths import natural_key
+from burstfuse.formats.read.paths import natural_key
+from burstfuse.runtime.arrays import Floats
 from burstfuse.simulate import presets
 from burstfuse.simulate.camera import Simulation, shoot
 from burstfuse.simulate.fields import log_uniform

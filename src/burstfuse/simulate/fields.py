@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Floats
+from burstfuse.runtime.arrays import Floats
 
 
 def waves(rng: np.random.Generator, shape: tuple[int, int], length_px: float | tuple[float, float]) -> Floats:

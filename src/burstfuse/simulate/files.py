@@ -7,18 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from burstfuse.burst import Frame
 from burstfuse.challenge.layout import tiff_bytes
-from burstfuse.colour import encode_srgb
-from burstfuse.parallel import parallel_map
+from burstfuse.core.burst import Frame
+from burstfuse.core.colour import encode_srgb
+from burstfuse.core.tags import LONG, SHORT, SOFTWARE, Code, Tag, fraction_tag, text_tag
+from burstfuse.core.tiles import Box
+from burstfuse.formats.tiff import TiffWriter
+from burstfuse.formats.write.dng import camera_tags, raw_tags
+from burstfuse.formats.write.layout import strip_tags
+from burstfuse.formats.write.metadata import shot_tags
+from burstfuse.formats.write.target import make_folder, write_bytes
+from burstfuse.runtime.parallel import parallel_map
 from burstfuse.simulate.camera import Simulation
 from burstfuse.simulate.dataset import SimulatedSet
-from burstfuse.tiff import LONG, SHORT, SOFTWARE, Code, Tag, TiffWriter, fraction_tag, text_tag
-from burstfuse.tiles import Box
-from burstfuse.write.dng import camera_tags, raw_tags
-from burstfuse.write.layout import strip_tags
-from burstfuse.write.metadata import shot_tags
-from burstfuse.write.target import make_folder, write_bytes
 
 
 def frame_dng(frame: Frame, *extra: Tag) -> bytes:

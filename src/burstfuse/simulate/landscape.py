@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
+from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.simulate.fields import fractal
 
 _HORIZON, _SUN = 0.56, (0.345, 0.66)  # As shares of the height and width.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
+from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.simulate.fields import waves
 from burstfuse.simulate.settings import Mishap
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
+from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.simulate.fields import waves
 from burstfuse.simulate.settings import Handling
 

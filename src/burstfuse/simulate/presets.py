@@ -3,8 +3,8 @@
 import numpy as np
 
 from burstfuse.calibrate.noise import NoiseModel
-from burstfuse.cfa import BAYER_NAMES, XTRANS_NAME
-from burstfuse.colour import XYZ_TO_SRGB, CameraColour
+from burstfuse.core.cfa import BAYER_NAMES, XTRANS_NAME
+from burstfuse.core.colour import XYZ_TO_SRGB, CameraColour
 from burstfuse.simulate.fields import log_uniform
 from burstfuse.simulate.settings import Handling, Optics, SensorSpec, Shoot
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Floats
-from burstfuse.colour import decode_srgb
+from burstfuse.core.colour import decode_srgb
 from burstfuse.errors import InputError
+from burstfuse.runtime.arrays import Floats
 from burstfuse.simulate.fields import fractal, log_uniform, waves
 
 SCENE_SUFFIXES = frozenset({".exr", ".hdr", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.cfa import parse_cfa, tile_pattern
+from burstfuse.core.cfa import parse_cfa, tile_pattern
+from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.simulate.fields import waves
 from burstfuse.simulate.settings import SensorSpec
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from burstfuse.calibrate.noise import NoiseModel
-from burstfuse.colour import CameraColour
+from burstfuse.core.colour import CameraColour
 
 Mishap = Literal["flash", "flicker", "garbage", "blank"]
 
@@ -14,7 +14,7 @@ class SensorSpec:
     """A sensor and its flaws.
 
     Attributes:
-        cfa: A layout name; see `burstfuse.cfa.parse_cfa`.
+        cfa: A layout name; see `burstfuse.core.cfa.parse_cfa`.
         black_dn: With 0, noise below black is cut off, as in many real cameras.
         white_dn: The stated white level. With 1, frames are float32 and are not rounded.
         black_error: The signal that the sensor really has without light.

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.filters import mirrored
-from burstfuse.jit import kernel, loop
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.filters import mirrored
+from burstfuse.runtime.jit import kernel, loop
 
 _BAD = 255  # Stands in for the colour of a sample that is waiting for its repair.
 # Half of the neighbours within four pixels, nearest first. The other half lie opposite.

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Frame
 from burstfuse.calibrate.flaws.stack import PAD_PERIODS, Stack
 from burstfuse.calibrate.sensor import Sensor
-from burstfuse.filters import mirrored
-from burstfuse.jit import helper, kernel, loop
-from burstfuse.lanes import LANES, Lanes, load, runs, some, sqrt, store
-from burstfuse.parallel import parallel_map
+from burstfuse.core.burst import Frame
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.filters import mirrored
+from burstfuse.runtime.jit import helper, kernel, loop
+from burstfuse.runtime.lanes import LANES, Lanes, load, runs, some, sqrt, store
+from burstfuse.runtime.parallel import parallel_map
 
 # A sample under this share of its surroundings is dead. No lens draws a dot or a line so dark and so small.
 DEAD_SHARE = 0.12

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from burstfuse.arrays import Array
-from burstfuse.burst import Frame
 from burstfuse.calibrate.blocks import block_grid
 from burstfuse.calibrate.flaws.correction import EQUAL_GREENS, Greens
 from burstfuse.calibrate.flaws.stack import Stack
+from burstfuse.core.burst import Frame
+from burstfuse.runtime.arrays import Array
 
 _SIDE, _BLOCKS = 8, 3000
 _WINDOW = np.array([1, 7, 21, 35, 35, 21, 7, 1], np.float32) / 64  # Its even and odd taps have one centre and width.

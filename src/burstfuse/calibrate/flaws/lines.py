@@ -9,11 +9,11 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
 from burstfuse.calibrate.flaws.defects import DEAD_SHARE
 from burstfuse.calibrate.flaws.stack import Stack
-from burstfuse.jit import kernel
-from burstfuse.lanes import LANES, counting, load, runs, sqrt, store, where
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.jit import kernel
+from burstfuse.runtime.lanes import LANES, counting, load, runs, sqrt, store, where
 
 # Lines are judged in this many stretches of their length. A scene differs between them, and the sensor does not.
 _STRETCHES = 8

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from burstfuse.arrays import Array
-from burstfuse.burst import Frame
 from burstfuse.calibrate.flaws.correction import EQUAL_GREENS, Flaws, Lines
 from burstfuse.calibrate.flaws.defects import excess_at, find_suspects, persists
 from burstfuse.calibrate.flaws.greens import measure_greens
 from burstfuse.calibrate.flaws.lines import dead_lines, line_gains, line_offsets
 from burstfuse.calibrate.flaws.stack import stack_frames
 from burstfuse.calibrate.sensor import Sensor
-from burstfuse.parallel import parallel_map
+from burstfuse.core.burst import Frame
+from burstfuse.runtime.arrays import Array
+from burstfuse.runtime.parallel import parallel_map
 
 _MOST_FRAMES = 8
 _SAME_EV = 0.5

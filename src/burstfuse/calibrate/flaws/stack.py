@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from burstfuse.arrays import Array, Floats
-from burstfuse.burst import Frame
 from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.flaws.correction import Lines, correct_lines
 from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.calibrate.sensor import Sensor
-from burstfuse.cfa import tile_pattern
-from burstfuse.jit import kernel
+from burstfuse.core.burst import Frame
+from burstfuse.core.cfa import tile_pattern
+from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.jit import kernel
 
 PAD_PERIODS = 3
 _STRIP_LINES = 512

@@ -1,0 +1,1 @@
+"""Everything that is decided about a burst before its pixels are merged."""

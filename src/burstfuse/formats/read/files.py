@@ -1,0 +1,71 @@
+"""Read a burst from files of any supported kind."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from burstfuse.core.burst import Burst, check_count
+from burstfuse.errors import InputError
+from burstfuse.formats.read.camera_raw import read_camera_raw
+from burstfuse.formats.read.mosaic import Levels, burst_from_arrays, read_mosaic, with_settings
+from burstfuse.formats.read.paths import MOSAIC_SUFFIXES
+from burstfuse.formats.read.tags import read_tags
+from burstfuse.runtime.naming import named
+from burstfuse.runtime.parallel import parallel_map
+
+
+def read_files(
+    paths: Sequence[Path],
+    *,
+    cfa: str | None = None,
+    black: Levels | None = None,
+    white: Levels | None = None,
+    exposures: Sequence[float] | None = None,
+    wb: Sequence[float] | None = None,
+    fills_type: bool = False,
+) -> Burst:
+    """Read camera RAW files, or bare TIFF or PNG mosaics. The other keywords are `burstfuse.read_burst`'s.
+
+    Args:
+        fills_type: Without `white`, a mosaic's white is its type's, and is not guessed from its samples.
+    """
+    check_count(len(paths))
+    for path in paths:
+        _check_readable(path)
+    bare = [path for path in paths if path.suffix.lower() in MOSAIC_SUFFIXES]
+    if not bare:
+        if any(value is not None for value in (cfa, black, white)):
+            needless = f"{named('cfa')}, {named('black')} and {named('white')}"
+            raise InputError(f"{paths[0]} states its own pattern and levels; leave out {needless}.")
+        return with_settings(_read_raw_files(paths), exposures, wb)
+    if len(bare) < len(paths):
+        raise InputError(f"{bare[0]} is a TIFF or PNG among other kinds of file; pass only the frames of one burst.")
+
+    arrays = parallel_map(lambda path: read_mosaic(path, len(paths)), paths, "Reading")
+    if fills_type and white is None:
+        white = 1.0 if arrays[0].dtype.kind == "f" else 256.0 ** arrays[0].itemsize - 1
+    if cfa is None:
+        raise InputError(f"{paths[0]} does not state its colour filter pattern; pass it, as in {named('cfa', 'RGGB')}.")
+    names = list(map(str, paths))
+    black = 0 if black is None else black
+    burst = burst_from_arrays(arrays, cfa=cfa, black=black, white=white, exposures=exposures, wb=wb, names=names)
+    frames = tuple(replace(frame, path=path) for frame, path in zip(burst.frames, paths, strict=True))
+    return replace(burst, frames=frames)
+
+
+def _read_raw_files(paths: Sequence[Path]) -> Burst:
+    tags = {path: read_tags(path) for path in paths}
+    if 0 < len(merges := [path for path in paths if tags[path].is_merge_result]) < len(paths):
+        raise InputError(f"{merges[0]} is an earlier merge among a camera's frames; remove it from the burst.")
+    shots = [(path, tags[path], index) for path in paths for index in range(tags[path].frame_count)]
+    check_count(len(shots))
+    frames, notes = zip(*parallel_map(lambda shot: read_camera_raw(*shot, len(shots)), shots, "Reading"), strict=True)
+    return Burst(frames=frames, notes=tuple(dict.fromkeys(sum(notes, ()))))
+
+
+def _check_readable(path: Path) -> None:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        raise InputError(f"{path} is not a readable file; check the path and its permissions.")
+    if path.stat().st_size == 0:
+        raise InputError(f"{path} is empty; copy it from the card again, or remove it from the burst.")
