@@ -79,7 +79,7 @@ def test_our_own_dngs_merge_again_and_look_the_same(tmp_path, kind):
         image = fuse(photograph(leaves(), (1, 0.125), noise=CLEAN, seed=seed).burst)
         image.save(tmp_path / f"{seed}.dng", Finish(dng=kind))
     again = fuse(read_burst(tmp_path), reference=1)
-    assert len(again.analysis.sources()) == 2
+    assert len(again.analysis.used) == 2
     assert again.camera_rgb.mean() * image.headroom == pytest.approx(image.camera_rgb.mean(), rel=0.01)
     assert again.display_srgb().mean() == pytest.approx(image.display_srgb().mean(), abs=1.5)
     again.save(tmp_path / "again.dng", Finish(dng=kind))

@@ -95,7 +95,7 @@ def test_the_real_bracket_in_darktable(real, tmp_path):
     image = fuse(read_burst(real / "nikon-d5000-bracket"))
     image.save(tmp_path / "a.dng")
     ours = darktable(tmp_path / "a.dng", tmp_path)
-    reference = darktable(image.analysis.sources()[0].frame.path, tmp_path)
+    reference = darktable(image.analysis.frames[image.analysis.reference].frame.path, tmp_path)
     assert np.median(ours) == pytest.approx(np.median(reference), rel=0.08)
     assert np.mean(ours.max(2) >= BLOWN) < 0.01
 

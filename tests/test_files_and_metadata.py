@@ -25,12 +25,13 @@ from conftest import (
 from dngs import opcodes
 from PIL import Image, ImageOps
 
-from burstfuse import Finish, InputError, burst_from_arrays, fuse, limits, read_burst
+from burstfuse import Finish, InputError, burst_from_arrays, fuse, read_burst
 from burstfuse.core.burst import Camera, Exif
 from burstfuse.core.cfa import BAYER_NAMES
 from burstfuse.core.tags import BYTE, LONG, SHORT, SRATIONAL, Code, Tag, fraction_tag, text_tag
 from burstfuse.formats.read.tags import read_tags
 from burstfuse.formats.write.metadata import exif_block
+from burstfuse.runtime import limits
 from burstfuse.simulate.files import frame_dng
 
 CHART = np.float32([[(0.6, 0.1, 0.1), (0.1, 0.6, 0.1)], [(0.1, 0.1, 0.6), (0.3, 0.3, 0.3)]])
@@ -167,9 +168,9 @@ def test_what_cannot_be_read_correctly_is_refused_by_name(tmp_path, tags, cause)
         read_burst(tmp_path)
 
 
-def test_a_burst_beyond_the_memory_is_refused(card, monkeypatch):
+def test_a_result_beyond_the_memory_is_refused(card, monkeypatch):
     monkeypatch.setattr(limits, "memory_bytes", lambda: 1e8)
-    with pytest.raises(InputError, match="3 such frames need"):
+    with pytest.raises(InputError, match=r"which need 0\.6 GB"):
         read_burst(card)
 
 

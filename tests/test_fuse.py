@@ -9,12 +9,12 @@ from conftest import CLEAN, HANDHELD, NOISY, flat, leaves, photograph, psnr, wit
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burstfuse import InputError, analyse, burst_from_arrays, fuse, pipeline
+from burstfuse import analyse, burst_from_arrays, fuse, pipeline
 from burstfuse.core.burst import Camera
 from burstfuse.core.cfa import BAYER_NAMES, XTRANS_NAME
 from burstfuse.core.colour import CameraColour
 from burstfuse.core.tiles import Box
-from burstfuse.merge.tile import merge_tile
+from burstfuse.merge.accumulator import merge_tile
 from burstfuse.simulate import Handling
 
 both_paths = pytest.mark.parametrize("fast", [True, False], ids=["fast", "network"])
@@ -29,7 +29,7 @@ def quality(simulation, *, fast, frames=None):
 @pytest.mark.parametrize("count", [4, 16])
 def test_equal_frames_cut_noise_by_the_root_of_their_number(count):
     burst = photograph(flat(0.2), (1,) * count, noise=NOISY).burst
-    tile = merge_tile(analyse(burst).sources(), Box(0, 0, 128, 128))
+    tile = merge_tile(analyse(burst).sources(burst), Box(0, 0, 128, 128))
     samples = tile.sums.sum(0) / tile.weights.sum(0)
     assert samples.mean() == pytest.approx(0.2, rel=0.005)
     assert samples.std() == pytest.approx(np.sqrt(NOISY.variance(0.2) / count), rel=0.05)
@@ -148,13 +148,6 @@ def test_a_blank_frame_with_a_few_wild_rows_gives_numbers(fast, level):
     arrays = np.full((1, 96, 128), level, np.uint16)
     arrays[:, :4] = np.random.default_rng(0).integers(0, 4096, 128)
     assert np.isfinite(fuse(burst_from_arrays(arrays, cfa="BGGR", black=15, white=4095), fast=fast).camera_rgb).all()
-
-
-def test_sixty_four_frames_are_the_limit():
-    burst = photograph(leaves((48, 48)), (1,) * 64).burst
-    assert len(fuse(burst).analysis.sources()) == 64
-    with pytest.raises(InputError, match="1 to 64 frames"):
-        replace(burst, frames=burst.frames + burst.frames[:1])
 
 
 def test_fusing_never_imports_torch():

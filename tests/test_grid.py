@@ -90,7 +90,7 @@ def test_twice_the_scale_keeps_the_framing_in_every_output(burst, tmp_path):
             assert (tags[Code.DefaultCropOrigin].value, tags[Code.DefaultCropSize].value) == (origin, (400, 320))
             edges = np.reshape(tags[Code.DefaultUserCrop].value, (4, 2))
         assert edges[:, 0] / edges[:, 1] == pytest.approx([0.1, 0.2, 0.6, 1])
-    assert merge_section("twice", twice, Finish()).count("<img") == 9
+    assert merge_section("twice", burst, twice, Finish()).count("<img") == 9
 
 
 def test_lens_corrections_do_not_depend_on_the_scale():

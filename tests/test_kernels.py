@@ -71,7 +71,8 @@ def run_kernel(tmp_path):
         "package/unrelated": "",
         "middle": "from package import (\n    deep,\n)\nVALUE = deep.VALUE",
         "part": "from burstfuse.runtime.jit import helper\nfrom middle import VALUE\n@helper\ndef part(): return VALUE",
-        "whole": "from burstfuse.runtime.jit import kernel\nfrom part import part\n@kernel\ndef whole(): return part()\n"
+        "whole": "from burstfuse.runtime.jit import kernel\nfrom part import part\n"
+        "@kernel\ndef whole(): return part()\n"
         "print(whole(), len(whole.stats.cache_hits))",
     }
     for name, text in sources.items():

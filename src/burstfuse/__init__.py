@@ -13,11 +13,13 @@ from burstfuse.errors import BurstfuseError, Cancelled, InputError, OutputError
 
 if TYPE_CHECKING:
     from burstfuse.align.motion import Motion
-    from burstfuse.analysis.steps import Analysis, FrameAnalysis, analyse
+    from burstfuse.align.source import FrameAnalysis
+    from burstfuse.analysis.result import Analysis
+    from burstfuse.analysis.steps import analyse
     from burstfuse.calibrate.flaws.correction import Flaws
     from burstfuse.calibrate.noise import NoiseModel
     from burstfuse.calibrate.sensor import Sensor
-    from burstfuse.core.burst import Burst, Camera, Exif, Frame, Lens
+    from burstfuse.core.burst import Burst, Camera, Exif, Frame, Header, Lens
     from burstfuse.core.colour import CameraColour
     from burstfuse.core.grid import Area, Grid
     from burstfuse.core.tiles import Box
@@ -49,6 +51,7 @@ __all__ = [
     "FrameAnalysis",
     "FusedImage",
     "Grid",
+    "Header",
     "InputError",
     "Lens",
     "Motion",
@@ -71,8 +74,10 @@ __all__ = [
 # Loaded on first use, so that `burstfuse --help` does not wait for NumPy and Numba.
 _HOMES = {
     "align.motion": ("Motion",),
-    "analysis": ("Analysis", "FrameAnalysis", "analyse"),
-    "core.burst": ("Burst", "Camera", "Exif", "Frame", "Lens"),
+    "align.source": ("FrameAnalysis",),
+    "analysis.result": ("Analysis",),
+    "analysis.steps": ("analyse",),
+    "core.burst": ("Burst", "Camera", "Exif", "Frame", "Header", "Lens"),
     "calibrate.flaws.correction": ("Flaws",),
     "calibrate.noise": ("NoiseModel",),
     "calibrate.sensor": ("Sensor",),

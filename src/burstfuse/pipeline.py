@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from burstfuse.analysis.steps import Analysis, analyse
+from burstfuse.align.source import Source
+from burstfuse.analysis.result import Analysis
+from burstfuse.analysis.steps import analyse
 from burstfuse.core.burst import Burst
 from burstfuse.core.grid import Grid
 from burstfuse.core.tiles import GRID_PX, Box, split
 from burstfuse.errors import InputError
 from burstfuse.image.fused import FusedImage
-from burstfuse.merge.tile import MergedTile, merge_tile
+from burstfuse.merge.accumulator import merge_tile
+from burstfuse.merge.tile import MergedTile
 from burstfuse.merge.usage import Usage
 from burstfuse.options import Options
 from burstfuse.render.draft import draft
@@ -22,7 +25,7 @@ from burstfuse.render.lens import gains_within, undistorted
 from burstfuse.render.resample import resampled
 from burstfuse.restore import classic, learned
 from burstfuse.restore.models import merge_network
-from burstfuse.restore.monochrome import as_grey_rgb
+from burstfuse.restore.monochrome import as_grey
 from burstfuse.restore.network import Network
 from burstfuse.restore.roots import balancing_gains
 from burstfuse.runtime.arrays import Floats
@@ -64,12 +67,12 @@ def fuse(
         analysis = analyse(burst, reference=options.reference, align=options.align)
     else:
         _check_reusable(analysis, burst, options)
-    frame = analysis.frames[analysis.reference].frame
+    frame, sources = burst.frames[analysis.reference], analysis.sources(burst)
 
     needed = needed_box(frame, grid)
     restore = (lambda tile: draft(tile, frame.period)) if preview else _restorer(analysis, network, options.denoise)
     margin_px = max(MARGIN_PX, network.tiling.margin_px if network else 0)
-    camera_rgb, usage = _merge_tiles(analysis, needed, margin_px, options, restore)
+    camera_rgb, usage = _merge_tiles(sources, needed, margin_px, options, restore)
 
     merged_on = Grid.over(needed, frame.shape)
     if frame.camera.lens.warp is not None:
@@ -79,7 +82,7 @@ def fuse(
         grid=grid,
         camera=frame.camera,
         cfa=frame.cfa,
-        headroom=_headroom(analysis),
+        headroom=_headroom(sources),
         analysis=analysis,
         usage=usage,
         usage_grid=Grid(origin=needed[:2], shape=usage.rejected.shape, scale=1 / GRID_PX, sensor_shape=frame.shape),
@@ -87,36 +90,33 @@ def fuse(
 
 
 def _merge_tiles(
-    analysis: Analysis, needed: Box, margin_px: int, options: Options, restore: Restore
+    sources: Sequence[Source], needed: Box, margin_px: int, options: Options, restore: Restore
 ) -> tuple[Floats, Usage]:
     """Return the (3, H, W) radiance of a box of the sensor, with its shading corrected and its highlights rebuilt."""
-    sources, shape = analysis.sources(), (needed.height, needed.width)
-    frame, camera = sources[0].frame, sources[0].frame.camera
+    frame, camera, shape = sources[0].frame, sources[0].frame.camera, (needed.height, needed.width)
     grid = Grid.over(needed, frame.shape)
     clip = max(sources, key=lambda source: source.ceiling).sensor.clip
     highlights = Highlights(shape, clip, camera.colour.neutral)
-    camera_rgb, usage = np.empty((3, *shape), np.float32), Usage.empty(len(sources), shape)
+    camera_rgb = np.empty((3, *shape), np.float32)
 
-    def develop(core: Box) -> None:
+    def develop(core: Box) -> tuple[Box, Usage]:
         on_sensor = core.out_of(needed).grown(margin_px, frame.shape)
         box = on_sensor.within(needed)
         tile = merge_tile(sources, on_sensor, options.deghost)
-        if camera.monochrome:
-            tile = as_grey_rgb(tile)
         rgb = restore(tile)
         shading = None if camera.lens.gains is None else gains_within(camera.lens.gains, grid, box)
-        if tile.reference_sensor.floor:  # Taking off the floor's lift must not leave less than no light.
+        if tile.reference_sensor.floor:  # Sinking the samples that it cut must not leave less than no light.
             np.maximum(rgb, 0, out=rgb)
         if camera.monochrome:
-            rgb[:] = rgb.mean(0)
+            rgb[:] = as_grey(rgb, tile)
         else:
             highlights.note(tile, rgb, shading, core, box)
         if shading is not None:
             rgb *= shading
         camera_rgb[:, *core.slices] = rgb[:, *core.within(box).slices]
-        usage.paste(tile.usage, core, box)
+        return core, tile.tally.usage(core.within(box))
 
-    parallel_map(develop, split(shape, TILE_PX), "Merging")
+    usage = Usage.joined(parallel_map(develop, split(shape, TILE_PX), "Merging"), shape)
     highlights.rebuild(camera_rgb)
     return camera_rgb, usage
 
@@ -127,21 +127,20 @@ def _restorer(analysis: Analysis, network: Network | None, denoise: float) -> Re
 
     def restore(tile: MergedTile) -> Floats:
         if denoise > 1:
-            tile = replace(tile, shot=tile.shot * denoise**2, read_variance=tile.read_variance * denoise**2)
+            tile = tile.noisier(denoise**2)
         return learned.restore(tile, gains, network, grain) if network else classic.restore(tile, gains, grain)
 
     return restore
 
 
-def _headroom(analysis: Analysis) -> float:
-    sources = analysis.sources()
+def _headroom(sources: Sequence[Source]) -> float:
     gains = sources[0].frame.camera.lens.gains
     ceiling = max(max(1.0, float(it.sensor.clip.max())) / it.exposure for it in sources)
     return ceiling * (1 if gains is None else max(float(gains.max()), 1))
 
 
 def _check_reusable(analysis: Analysis, burst: Burst, options: Options) -> None:
-    if tuple(it.frame for it in analysis.frames) != tuple(burst.frames):
+    if not analysis.is_of(burst):
         raise InputError(f"The analysis is of another burst than {burst.frames[0].name}'s; analyse this one.")
     if options.reference not in (None, analysis.reference):
         raise InputError(

@@ -62,7 +62,8 @@ def build_pair(fixed: Frame, fixed_sensor: Sensor, moving: Frame, moving_sensor:
     images = []
     for frame, exposure in ((fixed, 1.0), (moving, ratio)):
         black, unit = float(frame.black_dn.mean()), frame.range_dn * exposure
-        grey = halve(frame.samples[len(frame.samples) // 2], black + ceiling * unit)
+        with frame.reading() as samples:
+            grey = halve(samples[len(samples) // 2], black + ceiling * unit)
         if frame.period == 6:  # What is left of X-Trans repeats every three pixels.
             grey = cv2.blur(grey, (3, 3))
         _stabilise(grey.ravel(), np.float32(black), np.float32(1 / unit), np.float32(shot), np.float32(read_variance))

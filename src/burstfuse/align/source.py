@@ -1,24 +1,43 @@
-"""A frame that is ready to be merged."""
+"""What is known of each frame, and a frame that is ready to be merged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from burstfuse.align.motion import Motion
 from burstfuse.calibrate.flaws.correction import Flaws
 from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.calibrate.sensor import Sensor
-from burstfuse.core.burst import Frame
+from burstfuse.core.burst import Frame, Header
+
+_NO_FLAWS = Flaws()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Source:
-    """Exposure, motion and blur are relative to the reference."""
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+class FrameAnalysis:
+    """What was measured and decided about one frame.
 
-    frame: Frame
+    Attributes:
+        frame: The frame without its samples.
+        exposure: Relative to the reference. It is only a rough figure for a dropped frame.
+        clipped: The share of samples that are saturated.
+        motion: From the reference to this frame, or None if the frame is dropped.
+        blur_px2: Blur beyond the reference's, as a variance per axis; negative for a sharper frame.
+        dropped: Why the frame is left out, or None.
+        odd: The share of the picture in which it differs from frames that agree, if that is unusually large; else 0.
+        flaws: The bad pixels and patterns of its sensor.
+    """
+
+    frame: Header
     sensor: Sensor
     exposure: float
-    motion: Motion
+    clipped: float
+    motion: Motion | None
     blur_px2: float
-    flaws: Flaws
+    dropped: str | None
+    odd: float
+    flaws: Flaws = _NO_FLAWS
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.frame.name}, {self.dropped or f'exposure {self.exposure:.4g}'}>"
 
     @property
     def noise(self) -> NoiseModel:
@@ -29,3 +48,15 @@ class Source:
     def ceiling(self) -> float:
         """The radiance at which green clips."""
         return float(self.sensor.clip[1]) / self.exposure
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+class Source(FrameAnalysis):
+    """The analysis of a frame that is not dropped, joined to its samples."""
+
+    frame: Frame
+    motion: Motion
+
+    @classmethod
+    def of(cls, found: FrameAnalysis, frame: Frame) -> "Source":
+        return cls(frame=frame, **{it.name: getattr(found, it.name) for it in fields(found) if it.name != "frame"})

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from burstfuse.align.cells import BLUE, COVERED, GREEN, PEAK, RED, RESAMPLING, VIEW_PLANES
 from burstfuse.align.motion import NODE_PX
 from burstfuse.align.source import Source
 from burstfuse.calibrate.flaws.correction import correct
 from burstfuse.calibrate.uncut import sink_cut_samples
 from burstfuse.core.tiles import Box
-from burstfuse.merge.planes import BLUE, COVERED, GREEN, PEAK, RED, RESAMPLING, VIEW_PLANES
 from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.filters import mirrored
 from burstfuse.runtime.jit import helper, kernel, loop
@@ -48,7 +48,7 @@ class View:
         radiance: (layers, H, W), a window of the frame in its own geometry, mirrored where the frame ends.
         colours: The colour index of each of those samples.
         positions: (2, rows, columns): where in the window each of the tile's cells has its top-left pixel.
-        cells: In the tile's geometry, and in the planes that `burstfuse.merge.planes` names.
+        cells: In the tile's geometry, and in the planes that `burstfuse.align.cells` names.
     """
 
     radiance: Floats
@@ -69,8 +69,9 @@ def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
     """Return what `source` shows of `box`, given one of its flows. The box is at least 32 pixels a side."""
     frame, sensor, unit = source.frame, source.sensor, 1 / source.exposure
     black = frame.black_dn + sensor.black_error[frame.cfa] * np.float32(frame.range_dn)
-    layout = frame.samples, frame.cfa, black, np.float32(unit / frame.range_dn)
-    radiance, colours, positions, corner = _cut(*layout, flow_yx_px, tuple(box))
+    with frame.reading() as samples:
+        gain = np.float32(unit / frame.range_dn)
+        radiance, colours, positions, corner = _cut(samples, frame.cfa, black, gain, flow_yx_px, tuple(box))
     sink_cut_samples(radiance, colours, frame.period, sensor, source.exposure)
     correct(source.flaws, radiance[0], colours[0], corner, frame.shape, unit)
     cells = _cells(radiance, colours, source.exposure / sensor.clip, positions, corner, frame.shape)

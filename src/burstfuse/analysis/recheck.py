@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from burstfuse.align.cells import GREY_VARIANCE
 from burstfuse.align.source import Source
 from burstfuse.align.view import view_frame
 from burstfuse.calibrate.noise import NoiseModel, checked_against
 from burstfuse.core.tiles import Box
-from burstfuse.merge.disagreement import GREY_VARIANCE
 from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.parallel import parallel_map
 
@@ -28,7 +28,7 @@ def refined_noise(sources: Sequence[Source]) -> NoiseModel:
     """Return the noise of aligned frames that share one sensor measurement."""
     first = sources[0]
     # A file and its copy have no noise between them.
-    distinct = {source.frame.samples[:, ::13, ::13].tobytes(): source for source in sources}
+    distinct = {source.frame.fingerprint: source for source in sources}
     ordered = sorted(distinct.values(), key=lambda source: source.exposure)
     chosen = [ordered[index] for index in np.unique(np.linspace(0, len(ordered) - 1, _FRAMES).astype(int))]
     if len(chosen) < 2:

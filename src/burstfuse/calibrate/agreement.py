@@ -9,7 +9,7 @@ import numpy as np
 from burstfuse.calibrate.exposure import Patches
 from burstfuse.runtime.arrays import Array
 
-_PEERS = 4
+PEERS = 4  # The frames that each one is compared with.
 # Two frames differ in a patch when they are this many standard errors apart, and this share of the light.
 _SIGMAS, _TOLERANCE = 3.5, 0.06
 # Whatever moves makes every frame differ somewhere. An odd frame does so in this share of the picture at least, and
@@ -17,7 +17,9 @@ _SIGMAS, _TOLERANCE = 3.5, 0.06
 _LEAST_ODD_SHARE, _UNUSUAL = 0.03, 4.0
 
 
-def odd_shares(patches: Mapping[int, Patches], exposures: Mapping[int, float]) -> dict[int, float]:
+def odd_shares(
+    patches: Mapping[int, Patches], exposures: Mapping[int, float], peers_of: Mapping[int, list[int]]
+) -> dict[int, float]:
     """Return the frames that stand out, each with the share of the picture in which it does. It takes three frames."""
 
     @cache
@@ -33,18 +35,12 @@ def odd_shares(patches: Mapping[int, Patches], exposures: Mapping[int, float]) -
         return differ, seen.any(1) & ~differ
 
     def share(index: int) -> float:
-        others = sorted(
-            set(patches) - {index},
-            key=lambda other: (round(abs(np.log2(exposures[other] / exposures[index]))), abs(other - index)),
-        )
-        peers = sorted(others[:_PEERS])
+        peers = sorted(peers_of[index])
         differ, agree = np.sum([compare(*sorted((index, peer))) for peer in peers], 0)
         in_accord = np.any([compare(*pair)[1] for pair in combinations(peers, 2)], 0)
         return float(np.mean(in_accord & (differ >= 2) & (differ > agree)))
 
     shares = {index: share(index) for index in patches} if len(patches) > 2 else {}
-    return {
-        index: own
-        for index, own in shares.items()
-        if own > max(_LEAST_ODD_SHARE, _UNUSUAL * np.median([it for other, it in shares.items() if other != index]))
-    }
+    # The lower median, which of three frames is a sound one's.
+    usual = sorted(shares.values())[(len(shares) - 1) // 2] if shares else 0
+    return {index: own for index, own in shares.items() if own > max(_LEAST_ODD_SHARE, _UNUSUAL * usual)}

@@ -22,7 +22,8 @@ def block_signals(frame: Frame, corners_yx: Array, side: int) -> Floats:
     """Return the (B, layers, side, side) signal of blocks whose corners are multiples of the pattern's period."""
     blocks = np.empty((len(corners_yx), len(frame.cfa), side, side), np.float32)
     black = np.ascontiguousarray(tile_pattern(frame.black_dn, side, side))
-    _cut_blocks(frame.samples, np.ascontiguousarray(corners_yx), black, np.float32(1 / frame.range_dn), blocks)
+    with frame.reading() as samples:
+        _cut_blocks(samples, np.ascontiguousarray(corners_yx), black, np.float32(1 / frame.range_dn), blocks)
     return blocks
 
 

@@ -34,7 +34,8 @@ def estimate_clipping(frames: Sequence[Frame]) -> Floats:
 
     def count_band(top: int) -> Array:
         counts = np.zeros((3, int(_HIGHEST * _BINS_PER_UNIT) + 1), np.int64)
-        _count_bright(frame.samples, top, colours, black, scale, counts)
+        with frame.reading() as samples:
+            _count_bright(samples, top, colours, black, scale, counts)
         return counts
 
     counts = np.sum(parallel_map(count_band, range(0, frame.shape[0], _BAND_ROWS)), 0)
@@ -42,8 +43,13 @@ def estimate_clipping(frames: Sequence[Frame]) -> Floats:
     # Float data may never have been clipped at all; then nothing below its peak is.
     unclipped = frame.stated_clip
     if frame.samples.dtype.kind == "f" and counts[:, int(1.02 * _BINS_PER_UNIT) :].sum() > _STRAY_SAMPLES:
-        unclipped = (1.2 * max(float(other.samples.max()) - black for other in frames) / frame.range_dn,) * 3
+        unclipped = (1.2 * (max(map(_peak, frames)) - black) / frame.range_dn,) * 3
     return np.array([plateau or stated for plateau, stated in zip(plateaus, unclipped, strict=True)], np.float32)
+
+
+def _peak(frame: Frame) -> float:
+    with frame.reading() as samples:
+        return float(samples.max())
 
 
 def _plateau(counts: Array) -> float | None:

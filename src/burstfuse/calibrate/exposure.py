@@ -12,7 +12,8 @@ from burstfuse.core.burst import Frame
 from burstfuse.runtime.arrays import Array, Floats
 
 _SIDE = 6
-_BLOCKS = 12000
+_BLOCKS, _BLOCKS_IN_ALL = 12_000, 1_500_000
+LEAST_BRACKET_EV = 0.5  # Exposures that are closer than this count as one.
 # Shutter times are rounded and lamps flicker, so a rough ratio is worth about this much.
 _PRIOR_ERROR = 0.1
 # A black level is corrected when it is this many standard errors out, and never by more than this signal.
@@ -45,9 +46,9 @@ class Patches:
         return replace(self, means=self.means - black_error)
 
 
-def patch_centres(reference: Frame) -> Array:
-    """Return the (B, 2) positions (y, x) at which exposures are compared."""
-    return block_grid(reference, _SIDE, _BLOCKS) + (_SIDE - 1) / 2
+def patch_centres(reference: Frame, count: int) -> Array:
+    """Return the (B, 2) positions (y, x) at which the exposures of `count` frames are compared."""
+    return block_grid(reference, _SIDE, min(_BLOCKS, _BLOCKS_IN_ALL // count)) + (_SIDE - 1) / 2
 
 
 def measure_patches(frame: Frame, sensor: Sensor, centres_yx: Array) -> Patches:
@@ -86,7 +87,7 @@ def black_error(pairs: Sequence[tuple[Patches, Patches, float]]) -> Floats:
     errors, variances = [], []
     for patches, other, rough in pairs:
         ratio, offsets, variance = _fit(patches, other, rough, with_offsets=True)
-        if abs(np.log2(ratio)) > 0.5:
+        if abs(np.log2(ratio)) > LEAST_BRACKET_EV:
             errors.append(offsets / (1 - ratio))
             variances.append(variance / (1 - ratio) ** 2)
     if not errors:

@@ -45,9 +45,15 @@ def measure_sensors(burst: Burst) -> list[Sensor]:
     return [sensors[frame.iso, frame.white_dn] for frame in burst.frames]
 
 
+def _brightness(frame: Frame) -> float:
+    """Return the sum of the quartiles, which damaged rows hardly move."""
+    with frame.reading() as samples:
+        values = np.sort(samples[:, ::37, ::37], None)
+    return float(values[np.arange(1, 4) * len(values) // 4].sum(dtype=float))
+
+
 def _measure(frames: list[Frame]) -> Sensor:
-    # By the quartiles, which damaged rows hardly move.
-    frames = sorted(frames, key=lambda it: np.percentile(it.samples[:, ::37, ::37], (25, 50, 75)).sum())
+    frames = sorted(frames, key=_brightness)
     clip, floor = estimate_clipping(frames), find_floor(frames)
     blocks, bright = measure_blocks(frames), BrightBlocks(frames)
     # Saturated blocks have less noise than light does, so the test for them must not learn the noise from them.

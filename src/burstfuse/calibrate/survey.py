@@ -25,29 +25,22 @@ class Survey:
 
     Attributes:
         levels: The green signal of blocks all over the frame, sorted.
+        well_exposed: Which of those are clear of both noise and clipping.
         mean_rgb: (3,), the mean signal of each colour.
         clipped: The share of samples that are saturated.
         detail: Gradient energy; it ranks the sharpness of frames of equal exposure.
         damaged: The share of the rows that hold garbage or nothing.
+        blank: Why the frame shows nothing, if it does not.
     """
 
-    frame: Frame
-    sensor: Sensor
     levels: Floats
+    well_exposed: Array
     mean_rgb: Floats
     clipped: float
     detail: float
     damaged: float
-
-    @property
-    def is_white(self) -> bool:
-        return bool(self.levels[len(self.levels) // 500] > UNSAFE_FROM * self.sensor.clip[1])
-
-    @property
-    def is_black(self) -> bool:
-        """Even the brightest blocks are lost in the read noise."""
-        floor = np.sqrt(self.sensor.noise.read_variance) * 1.2
-        return bool(self.levels[-1] <= floor)
+    blank: str | None
+    stated_exposure: float | None
 
 
 def survey_frame(frame: Frame, sensor: Sensor) -> Survey:
@@ -58,10 +51,13 @@ def survey_frame(frame: Frame, sensor: Sensor) -> Survey:
     across, down = root[..., step:] - root[..., :-step], root[:, :, step:] - root[:, :, :-step]
     # Gradients of neighbouring lines share the scene but not the noise, so their product sees only the scene.
     detail = np.mean(across[:, :, 1:] * across[:, :, :-1]) + np.mean(down[..., 1:] * down[..., :-1])
+    levels, read_noise, clip = np.sort(means[:, 1]), sensor.noise.read_variance**0.5, sensor.clip[1]
+    is_white, is_black = levels[len(levels) // 500] > UNSAFE_FROM * clip, levels[-1] <= 1.2 * read_noise
     return Survey(
-        frame=frame,
-        sensor=sensor,
-        levels=np.sort(means[:, 1]),
+        levels=levels,
+        well_exposed=(levels > 1.5 * read_noise) & (levels < 0.7 * clip),
+        blank="it is clipped all over" if is_white else "it is black" if is_black else None,
+        stated_exposure=frame.stated_exposure,
         mean_rgb=means.mean(0),
         clipped=float(np.mean(blocks >= tile_pattern(0.995 * sensor.clip[frame.cfa], _SIDE, _SIDE))),
         detail=float(detail / root.mean() ** 2),
@@ -78,20 +74,15 @@ def _damaged_share(roughness: Floats, levels: Floats, corners_yx: Array) -> floa
 
 def rough_ratio(survey: Survey, other: Survey) -> float:
     """Return `survey`'s exposure over `other`'s, to about 10%, by matching quantiles. No alignment is needed."""
-    ours, theirs = survey.frame.stated_exposure, other.frame.stated_exposure
+    ours, theirs = survey.stated_exposure, other.stated_exposure
     stated = ours / theirs if ours and theirs else None
-    usable = _well_exposed(survey) & _well_exposed(other)
+    usable = survey.well_exposed & other.well_exposed
     if usable.sum() < max(2, len(usable) // 200):
         return stated or max(float(survey.levels.mean()), 1e-6) / max(float(other.levels.mean()), 1e-6)
     measured = float(np.median(survey.levels[usable] / other.levels[usable]))
     # In a mostly clipped frame, even the darkest blocks are partly clipped.
     doubt_ev = _TRUSTED_PRIOR_EV * (3 if max(survey.clipped, other.clipped) > 0.5 else 1)
     return stated if stated and abs(np.log2(measured / stated)) < doubt_ev else measured
-
-
-def _well_exposed(survey: Survey) -> Array:
-    floor = np.sqrt(survey.sensor.noise.read_variance) * 1.5
-    return (survey.levels > floor) & (survey.levels < 0.7 * survey.sensor.clip[1])
 
 
 def rough_exposures(surveys: Sequence[Survey]) -> Array:

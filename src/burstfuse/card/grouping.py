@@ -9,13 +9,13 @@ from pathlib import Path
 
 from burstfuse.card.likeness import differ, thumbnail
 from burstfuse.card.shots import Shot
-from burstfuse.core.burst import MAX_FRAMES
 from burstfuse.runtime.parallel import parallel_map
 
 Group = Sequence[Shot]
 
 # Most cameras keep whole seconds, so frames half a second apart can seem one and a half apart.
 _LONGEST_PAUSE_S = 2.0
+_LONGEST_BURST = 64  # A longer run is more likely a sequence of moments than one picture.
 _SAME_EV = 0.12
 # A dark frame, with its subtraction, takes up to this many times as long as the exposure.
 _DARK_FRAME_SHARE = 1.1
@@ -120,5 +120,5 @@ def _is_cycle(first: Sequence[float], second: Sequence[float]) -> bool:
 
 
 def _too_many(run: Group) -> Iterable[int]:
-    parts = -(-len(run) // MAX_FRAMES)
+    parts = -(-len(run) // _LONGEST_BURST)
     return (len(run) * part // parts for part in range(1, parts))

@@ -27,7 +27,7 @@ def batch(
     card: Annotated[Path, typer.Argument(metavar="DIR", help="A card, or any folder with RAW files in or below it.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write. Finished bursts are skipped.")],
     kind: Annotated[Format, typer.Option("--format")] = "dng",
-    frames: Annotated[int | None, typer.Option(min=1, max=64, help="Count off bursts of this many files.")] = None,
+    frames: Annotated[int | None, typer.Option(min=1, max=1024, help="Count off bursts of this many files.")] = None,
     no_singles: Annotated[bool, typer.Option("--no-singles", help="Pass over lone frames.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the bursts, and write nothing.")] = False,
     shard: Annotated[str, typer.Option(metavar="I/N", help="Do only the Ith of N shares, counted from 1.")] = "1/1",
@@ -72,9 +72,9 @@ def batch(
         image.save(job.output, finish, force=force)
         for note in image.analysis.notes:
             tell(f"note: {job.output.name}: {note}")
-        show(f"Wrote {job.output} from {len(image.analysis.sources())} of {job.count} frames.")
+        show(f"Wrote {job.output} from {len(image.analysis.used)} of {job.count} frames.")
         if report:
-            sections[job.output] = merge_section(job.output.name, image, finish)
+            sections[job.output] = merge_section(job.output.name, burst, image, finish)
 
     with muted_decoders():
         for _, failure in run_jobs(todo, lambda paths: read_burst(paths, wb=gains), develop):

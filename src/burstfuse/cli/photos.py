@@ -58,11 +58,13 @@ def merge(
     if report:
         from burstfuse.report.page import merge_section, write_report
 
-        write_report(report, [merge_section(output.name, image, finish)], force=force)
+        write_report(report, [merge_section(output.name, burst, image, finish)], force=force)
     for note in image.analysis.notes:
         tell(f"note: {note}")
-    used = image.analysis.sources()
-    show(f"Wrote {output} from {len(used)} of {len(burst.frames)} frames; the reference is {used[0].frame.name}.")
+    used = image.analysis.used
+    show(
+        f"Wrote {output} from {len(used)} of {len(burst.frames)} frames; the reference is {burst.frames[used[0]].name}."
+    )
 
 
 @commands.command()

@@ -1,6 +1,9 @@
 """What the readers produce and every later stage consumes."""
 
-from dataclasses import dataclass, field
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +15,12 @@ from burstfuse.core.tags import Directory, Tag
 from burstfuse.core.tiles import Box
 from burstfuse.errors import InputError
 from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.spool import release
 
-MAX_FRAMES = 64
+MAX_FRAMES = 1024
 MAX_PIXELS = 200_000_000
 MIN_SIDE = 32
+_FINGERPRINT_ROWS = 16
 
 
 class Exif(NamedTuple):
@@ -93,11 +98,12 @@ class Camera:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Frame:
-    """One exposure, in the numbers that the sensor stored.
+class Header:
+    """All that is known of an exposure but its samples.
 
     Attributes:
-        samples: (layers, H, W), C-contiguous uint16 or float32.
+        shape: Its height and width.
+        fingerprint: A checksum of a sparse choice of its samples, which tells it from other frames but not from a copy.
         cfa: (layers, period, period) colour indices; see `burstfuse.core.cfa`.
         black_dn: The black level of each site of `cfa`.
         white_dn: The stated white level. A signal is 0 at black and 1 here, wherever the sensor really clips.
@@ -107,7 +113,8 @@ class Frame:
     """
 
     name: str
-    samples: Array
+    shape: tuple[int, int] = (0, 0)
+    fingerprint: int = 0
     cfa: Array
     black_dn: Floats
     white_dn: float
@@ -119,25 +126,8 @@ class Frame:
     exposure_s: float | None = None
     iso: float | None = None
 
-    def __post_init__(self) -> None:
-        samples = self.samples
-        if not (samples.ndim == 3 and len(samples) == len(self.cfa) and self.black_dn.shape == self.cfa.shape):
-            raise ValueError(f"samples {samples.shape}, cfa {self.cfa.shape} and black {self.black_dn.shape} disagree")
-        if samples.dtype not in (np.uint16, np.float32) or not samples.flags.c_contiguous:
-            raise ValueError(f"samples must be contiguous uint16 or float32, got {samples.dtype}")
-        check_size(self.name, *self.shape)
-        if not -self.white_dn < self.black_dn.min() <= self.black_dn.max() < self.white_dn < np.inf:
-            raise InputError(
-                f"{self.name}: its white level ({self.white_dn:g}) is not above its black level "
-                f"({self.black_dn.max():g}); correct the levels."
-            )
-
     def __repr__(self) -> str:
-        return f"<Frame {self.name}, {self.shape[1]}x{self.shape[0]}>"
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.samples.shape[1], self.samples.shape[2]
+        return f"<{type(self).__name__} {self.name}, {self.shape[1]}x{self.shape[0]}>"
 
     @property
     def period(self) -> int:
@@ -147,6 +137,46 @@ class Frame:
     def range_dn(self) -> float:
         """The number of counts between a signal of 0 and a signal of 1."""
         return self.white_dn - float(self.black_dn.mean())
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+class Frame(Header):
+    """One exposure, in the numbers that the sensor stored. Its `shape` and `fingerprint` follow from them.
+
+    Attributes:
+        samples: (layers, H, W), C-contiguous uint16 or float32. In a large burst they are mapped from a file.
+    """
+
+    samples: Array
+
+    def __post_init__(self) -> None:
+        samples = self.samples
+        if not (samples.ndim == 3 and len(samples) == len(self.cfa) and self.black_dn.shape == self.cfa.shape):
+            raise ValueError(f"samples {samples.shape}, cfa {self.cfa.shape} and black {self.black_dn.shape} disagree")
+        if samples.dtype not in (np.uint16, np.float32) or not samples.flags.c_contiguous:
+            raise ValueError(f"samples must be contiguous uint16 or float32, got {samples.dtype}")
+        object.__setattr__(self, "shape", samples.shape[1:])
+        with self.reading():
+            rows = samples[:, :: max(samples.shape[1] // _FINGERPRINT_ROWS, 1)]
+            object.__setattr__(self, "fingerprint", zlib.crc32(rows.tobytes()))
+        check_size(self.name, *self.shape)
+        if not -self.white_dn < self.black_dn.min() <= self.black_dn.max() < self.white_dn < np.inf:
+            raise InputError(
+                f"{self.name}: its white level ({self.white_dn:g}) is not above its black level "
+                f"({self.black_dn.max():g}); correct the levels."
+            )
+
+    @property
+    def header(self) -> Header:
+        return Header(**{it.name: getattr(self, it.name) for it in fields(Header)})
+
+    @contextmanager
+    def reading(self) -> Iterator[Array]:
+        """Lend the samples, as every stage takes them. Only the windows that are read take memory, until the end."""
+        try:
+            yield self.samples
+        finally:
+            release(self.samples)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from burstfuse.core.tags import RATIONAL, SRATIONAL, Code, Directory, Tag
+from burstfuse.core.tags import RATIONAL, SRATIONAL, UNDEFINED, Code, Directory, Tag
 
 _ITEMS = dict(enumerate(("u1", "u1", "u2", "u4", "u4", "i1", "u1", "i2", "i4", "i4", "f4", "f8", "u4"), 1))
 # TIFF's own number, and those of Panasonic and Olympus.

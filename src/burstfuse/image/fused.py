@@ -8,7 +8,7 @@ from typing import BinaryIO
 import cv2
 import numpy as np
 
-from burstfuse.analysis.steps import Analysis
+from burstfuse.analysis.result import Analysis
 from burstfuse.core.grid import Grid
 from burstfuse.core.result import Result
 from burstfuse.errors import InputError
@@ -31,7 +31,7 @@ class FusedImage(Result):
         grid: Where those pixels lie on the sensor.
         analysis: What was measured and decided about each frame.
         usage: How much of each frame went into the result.
-        usage_grid: Where the spots of `usage` lie on the sensor.
+        usage_grid: Where `usage.rejected` lies on the sensor.
     """
 
     analysis: Analysis

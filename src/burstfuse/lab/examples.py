@@ -10,7 +10,7 @@ from burstfuse.analysis.steps import analyse
 from burstfuse.challenge.layout import stack_mosaics
 from burstfuse.core.burst import Burst
 from burstfuse.core.tiles import Box
-from burstfuse.merge.tile import merge_tile
+from burstfuse.merge.accumulator import merge_tile
 from burstfuse.restore import classic
 from burstfuse.restore.features import encode
 from burstfuse.restore.roots import PAD_PX, balancing_gains
@@ -58,7 +58,7 @@ def merged_example(burst: Burst, truth_rgb: Floats, mu: float) -> Example:
     """
     height, width = (side - side % 2 for side in burst.frames[0].shape)
     analysis = analyse(burst)
-    sources = analysis.sources()
+    sources = analysis.sources(burst)
     tile = merge_tile(sources, Box(0, 0, height, width))
     gains = balancing_gains(analysis.mean_rgb)
     features = encode(tile, gains)

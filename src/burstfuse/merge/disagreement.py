@@ -14,15 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from burstfuse.merge.planes import BLUE, CLIPPED, GREEN, PEAK, READ, RED, SHOT
-from burstfuse.merge.running import Traits, flat, is_clipped
+from burstfuse.align.cells import BLUE, CELL_VARIANCE, GREEN, GREY_VARIANCE, PEAK, RED
+from burstfuse.merge.running import CLIPPED, READ, SHOT, Traits, flat, is_clipped
 from burstfuse.runtime.arrays import Floats
 from burstfuse.runtime.filters import around, box_mean
 from burstfuse.runtime.jit import helper, loop
 from burstfuse.runtime.lanes import load, runs, store
 
-# The variance of a red, green and blue cell, and of their grey, over that of one sample.
-_CELL_VARIANCE, GREY_VARIANCE = (0.39, 0.195, 0.39), (20 / 64) ** 2
 # Single cells count at most this much, so that one strong edge does not spoil the whole window that pools it.
 _OFFSET_LIMIT, _UNREST_LIMIT, _SWAY_LIMIT = 3.0, 20.0, 8.0
 # The planes of `_compare`, after the three colours' offsets.
@@ -73,7 +71,7 @@ def disagreement(
     found, zero = np.empty((_COMPARISONS, *cells.shape[1:]), np.float32), np.float32(0)
     _compare(flat(mean), flat(reference), flat(cells), theirs, ours, flat(found))
     texture = box_mean(_texture(mean[GREEN], found[_PER_NOISE]), 3).ravel()
-    blurred = allow.blur_texture * abs(ours.blur_px2)
+    blurred = allow.blur_texture * abs(float(ours.blur_px2))
     unrest = _pooled(found[_UNREST], texture, allow.unrest_texture + blurred, _UNREST_LIMIT, 5)
     sway = _pooled(found[_UNREST], texture, allow.sway_texture + blurred, _SWAY_LIMIT, 15)
     for i in range(len(sway)):
@@ -139,7 +137,7 @@ def _compare(mean: Floats, reference: Floats, cells: Floats, theirs: Traits, our
         unrest[i] = delta * delta * per_noise[i]
     shot, read, limit = ours.shot + theirs.shot, ours.read_variance + theirs.read_variance, np.float32(_OFFSET_LIMIT)
     for colour in range(3):
-        own, offset, share = cells[colour], out[colour], np.float32(_CELL_VARIANCE[colour])
+        own, offset, share = cells[colour], out[colour], np.float32(CELL_VARIANCE[colour])
         for i in range(len(peak)):
             delta = _difference(own[i], is_clipped(peak[i]), reference[colour, i], is_clipped(reference[PEAK, i]))
             sigmas = delta / np.sqrt(share * _variance(own[i], reference[colour, i], delta, shot, read))

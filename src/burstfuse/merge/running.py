@@ -4,10 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from burstfuse.align.cells import FADE_TO, PEAK, RESAMPLING
 from burstfuse.align.source import Source
-from burstfuse.merge.planes import BLUR, CEILING, CLIPPED, FADE_TO, PEAK, READ, RESAMPLING, SHOT, WEIGHT
 from burstfuse.runtime.arrays import Floats
 from burstfuse.runtime.jit import helper, loop
+
+# The mean's planes, after its red, green and blue radiance:
+# the sum of the frames' weights;
+# the mean's noise, as shot * radiance + read variance;
+# and the weighted means of the frames' blur, of the radiance at which they clip, and of whether they have clipped.
+WEIGHT, SHOT, READ, BLUR, CEILING, CLIPPED, MEAN_PLANES = range(3, 10)
 
 
 class Traits(NamedTuple):

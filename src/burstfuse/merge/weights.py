@@ -7,16 +7,17 @@ that is clipped, holds the first shorter frame.
 
 import numpy as np
 
+from burstfuse.align.cells import BLUE, FADE_FROM, FADE_TO, GREEN, PEAK, RED
 from burstfuse.align.source import Source
 from burstfuse.align.view import View
 from burstfuse.merge.disagreement import Disagreement, Tolerances, disagreement
-from burstfuse.merge.planes import BLUE, CLIPPED, FADE_FROM, FADE_TO, GREEN, MEAN_PLANES, PEAK, READ, RED, SHOT
-from burstfuse.merge.running import Traits, flat, join
+from burstfuse.merge.running import CLIPPED, MEAN_PLANES, READ, SHOT, Traits, flat, join
 from burstfuse.runtime.arrays import Floats
 from burstfuse.runtime.filters import around, box_mean, ramp
 from burstfuse.runtime.jit import kernel, loop
 from burstfuse.runtime.lanes import load, runs, store
 
+MUCH_SHORTER = 0.8  # An exposure under this share of another is a step of a bracket, and not a drifting shutter.
 TOLERANCES = Tolerances()
 # A clipped reference keeps this share of the shortest frame's weight, for where no other frame can be trusted.
 _LAST_RESORT = 2e-3
@@ -28,7 +29,7 @@ class Weigher:
     """Weighs the frames of one tile, the reference first.
 
     Attributes:
-        mean: The running mean, in the planes that `burstfuse.merge.planes` names.
+        mean: The running mean, in the planes that `burstfuse.merge.running` names.
     """
 
     def __init__(self, reference: Source, view: View, highest_ceiling: float, deghost: float) -> None:
@@ -51,7 +52,7 @@ class Weigher:
 
     def _is_shortest(self, source: Source) -> bool:
         """Nothing can replace the highlights of the shortest frames, so they keep their weight there."""
-        return source.ceiling > 0.8 * self._highest_ceiling
+        return source.ceiling > MUCH_SHORTER * self._highest_ceiling
 
 
 @kernel

@@ -26,17 +26,15 @@ _TEMPLATE = Path(__file__).with_name("page.html")
 _WIDTH_PX, _CROP_PX = 1200, 192
 
 
-def merge_section(title: str, image: FusedImage, finish: Finish) -> str:
+def merge_section(title: str, burst: Burst, image: FusedImage, finish: Finish) -> str:
     """Return the part of the page about one merge."""
     analysis, tones = image.analysis, image.tone_map(finish)
-    alone = fuse(Burst(frames=(analysis.frames[analysis.reference].frame,)), fast=True, denoise=0)
+    alone = fuse(Burst(frames=(burst.frames[analysis.reference],)), fast=True, denoise=0)
     alone = replace(alone, camera_rgb=resampled(alone.camera_rgb, alone.grid, image.grid), grid=image.grid)
     before, after = alone.display_srgb(tones), image.display_srgb(tones)
-    shares = dict(zip((source.frame for source in analysis.sources()), image.usage.shares, strict=True))
+    shares = dict(zip(analysis.used, image.usage.shares, strict=True))
     facts = describe(analysis)
-    rows = [
-        [*row, f"{shares.get(it.frame, 0):.0%}"] for row, it in zip(table_rows(facts), analysis.frames, strict=True)
-    ]
+    rows = [[*row, f"{shares.get(index, 0):.0%}"] for index, row in enumerate(table_rows(facts))]
     crops = "".join(
         f"<figure>{_img(before[box.slices], 'Before')}{_img(after[box.slices], 'After')}"
         f"<figcaption>{label}: before and after, at 100%</figcaption></figure>"

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from burstfuse.analysis.steps import Analysis, FrameAnalysis
+from burstfuse.align.source import FrameAnalysis
+from burstfuse.analysis.result import Analysis
 from burstfuse.calibrate.noise import MID_GREY
 from burstfuse.core.cfa import cfa_name
 

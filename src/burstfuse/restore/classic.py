@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from burstfuse.merge.planes import FADE_FROM
+from burstfuse.align.cells import FADE_FROM
 from burstfuse.merge.tile import MergedTile
 from burstfuse.restore.demosaic import demosaic
 from burstfuse.restore.denoise import shrink

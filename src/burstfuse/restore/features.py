@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from burstfuse.merge.planes import FADE_TO
+from burstfuse.align.cells import FADE_TO
 from burstfuse.merge.tile import MergedTile
 from burstfuse.restore.demosaic import demosaic
 from burstfuse.restore.deviation import reference_deviation

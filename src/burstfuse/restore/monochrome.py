@@ -1,27 +1,30 @@
-"""Tiles from a sensor without colour filters, which have nothing to demosaic."""
+"""Frames from a sensor without colour filters. They are merged and restored as a Bayer mosaic of a grey world."""
 
-from dataclasses import replace
-
+import cv2
 import numpy as np
 
-from burstfuse.core.cfa import LINEAR, tile_pattern
+from burstfuse.core.cfa import parse_cfa, tile_pattern
 from burstfuse.merge.tile import MergedTile
+from burstfuse.runtime.arrays import Floats
 
-# Restoration takes the three colours' noise for independent, and averages them. Here they are one and the same.
-_SHARED_NOISE = 3.0
+# Detail of this many standard deviations of the merge's noise is halved.
+_GRID_SIGMAS, _PIT_SIGMAS = 1.0, 0.7
 
 
-def as_grey_rgb(tile: MergedTile) -> MergedTile:
-    """Return a tile that was merged as a Bayer mosaic of a grey world as one of three equal, complete colours."""
-    view, sensor = tile.reference, tile.reference_sensor
-    colours = np.ascontiguousarray(tile_pattern(LINEAR, *view.radiance.shape[1:]))
-    noise = replace(
-        sensor.noise, shot=sensor.noise.shot * _SHARED_NOISE, read_variance=sensor.noise.read_variance * _SHARED_NOISE
-    )
-    return replace(
-        tile.noisier(_SHARED_NOISE),
-        sums=tile.sums.sum(0, keepdims=True).repeat(3, 0),
-        weights=tile.weights.sum(0, keepdims=True).repeat(3, 0),
-        reference=replace(view, radiance=view.radiance.repeat(3, 0), colours=colours),
-        reference_sensor=replace(sensor, noise=noise),
-    )
+def as_grey(camera_rgb: Floats, tile: MergedTile) -> Floats:
+    """Return the (H, W) brightness of a restored tile.
+
+    Restoration takes the very finest stripes for colour, so each pixel's own colour holds them. Where that differs from
+    the brightness by less than noise, it is a faint grid instead. Lone pits of that size are what is left of noise too.
+    """
+    size = camera_rgb.shape[:0:-1]
+    variance = cv2.resize(tile.shot * np.maximum(tile.level, 0) + tile.read_variance, size)
+    brightness = (camera_rgb[0] + 2 * camera_rgb[1] + camera_rgb[2]) / 4
+    stripes = np.take_along_axis(camera_rgb, tile_pattern(parse_cfa("RGGB"), *size[::-1]), 0)[0] - brightness
+    grey = brightness + _shrunk(stripes, cv2.blur(stripes**2, (3, 3)), _GRID_SIGMAS**2 * variance)
+    smooth = cv2.medianBlur(grey, 3)
+    return smooth + _shrunk(grey - smooth, (grey - smooth) ** 2, _PIT_SIGMAS**2 * variance)
+
+
+def _shrunk(detail: Floats, energy: Floats, noise: Floats) -> Floats:
+    return detail * energy / (energy + noise)

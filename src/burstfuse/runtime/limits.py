@@ -1,4 +1,4 @@
-"""Memory: how much there is, how much was used, and whether a burst will fit, judged before it is decoded."""
+"""Memory: how much there is, how much was used, and whether a result will fit, judged before decoding."""
 
 import os
 import sys
@@ -9,6 +9,7 @@ from burstfuse.errors import InputError
 
 # The merged image and its rendering, per pixel; and the interpreter, the libraries and the tiles.
 _RESULT_BYTES, _FIXED_BYTES = 24, 600e6
+_MOST_FRAME_BYTES = 1e9  # Nine frames of 50 megapixels.
 
 
 def memory_bytes() -> float:
@@ -35,10 +36,15 @@ def peak_memory_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def check_memory(name: str, count: int, pixels: int, bytes_per_pixel: int) -> None:
-    needed, there = pixels * (count * bytes_per_pixel + _RESULT_BYTES) + _FIXED_BYTES, memory_bytes()
+def frame_budget_bytes() -> float:
+    """Return how much of a burst may be kept in memory."""
+    return min(_MOST_FRAME_BYTES, memory_bytes() / 4)
+
+
+def check_memory(name: str, pixels: int) -> None:
+    needed, there = pixels * _RESULT_BYTES + _FIXED_BYTES, memory_bytes()
     if needed > there:
         raise InputError(
-            f"{name} has {pixels / 1e6:.0f} megapixels, and {count} such frames need {needed / 1e9:.1f} GB of this "
-            f"machine's {there / 1e9:.1f}; merge fewer frames."
+            f"{name} has {pixels / 1e6:.0f} megapixels, which need {needed / 1e9:.1f} GB of this machine's "
+            f"{there / 1e9:.1f}; merge it on a machine with more memory."
         )

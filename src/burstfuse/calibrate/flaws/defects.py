@@ -55,7 +55,8 @@ def persists(sites: Array, excess: Floats, voters: Sequence[tuple[Frame, Sensor,
     def ballot(voter: tuple[Frame, Sensor, float]) -> Array:
         frame, sensor, exposure = voter
         counts = np.empty((2, len(sites)), np.float32)
-        _own_and_level(frame.samples[0], frame.period, sites, counts)
+        with frame.reading() as samples:
+            _own_and_level(samples[0], frame.period, sites, counts)
         own, level = (counts - frame.black_dn[0, *(sites % frame.period).T]) / frame.range_dn
         # A leak grows with the exposure, and a dead pixel's lack does; a stuck one is at least as plain.
         expected = np.minimum(excess * min(exposure, 1), np.maximum(sensor.clip.min() - level, 0))

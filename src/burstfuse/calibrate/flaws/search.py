@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from burstfuse.calibrate.exposure import LEAST_BRACKET_EV
 from burstfuse.calibrate.flaws.correction import EQUAL_GREENS, Flaws, Lines
 from burstfuse.calibrate.flaws.defects import excess_at, find_suspects, persists
 from burstfuse.calibrate.flaws.greens import measure_greens
@@ -15,7 +16,6 @@ from burstfuse.runtime.arrays import Array
 from burstfuse.runtime.parallel import parallel_map
 
 _MOST_FRAMES = 8
-_SAME_EV = 0.5
 _USABLE_SHARE = 0.7  # Gains are measured on the longest exposure if this much of it is not clipped.
 
 
@@ -29,11 +29,15 @@ def find_flaws(frames: Sequence[Frame], sensors: Sequence[Sensor], exposures: Ar
         return [Flaws()] * len(frames)
     stops, shape = np.log2(exposures), frames[0].shape
     shortest = int(np.argmin(stops))
-    longest = int(np.argmax(stops)) if np.ptp(stops) > _SAME_EV else shortest
+    longest = int(np.argmax(stops)) if np.ptp(stops) > LEAST_BRACKET_EV else shortest
     for_gains = longest if clipped[longest] < 1 - _USABLE_SHARE else shortest
 
     def search(index: int) -> Flaws:
-        alike = [i for i, it in enumerate(sensors) if it is sensors[index] and abs(stops[i] - stops[index]) <= _SAME_EV]
+        alike = [
+            i
+            for i, it in enumerate(sensors)
+            if it is sensors[index] and abs(stops[i] - stops[index]) <= LEAST_BRACKET_EV
+        ]
         stack = stack_frames([frames[i] for i in _spread(alike)], sensors[index])
         voters = [(frames[i], sensors[i], 2 ** (stops[i] - stops[index])) for i in _spread(range(len(frames)))]
         lines, sites = [], []

@@ -66,7 +66,8 @@ def stack_frames(frames: Sequence[Frame], sensor: Sensor) -> Stack:
     padded = np.zeros((height + 2 * pad, width + 2 * pad), np.float32)
     for frame in frames:
         black = np.ascontiguousarray(tile_pattern(frame.black_dn, period, width)[0])
-        _add(frame.samples[0], black, np.float32(1 / (frame.range_dn * count)), pad, padded)
+        with frame.reading() as samples:
+            _add(samples[0], black, np.float32(1 / (frame.range_dn * count)), pad, padded)
     _fill_padding(padded, period)
     noise = NoiseModel(shot=sensor.noise.shot / count, read_variance=sensor.noise.read_variance / count)
     ceiling = UNSAFE_FROM * float(sensor.clip.min())

@@ -23,12 +23,10 @@ from burstfuse.formats.read.sample_opcodes import mapped_signals, mapped_stored_
 from burstfuse.formats.read.tags import FileTags
 
 
-def read_camera_raw(path: Path, tags: FileTags, index: int = 0, count: int = 1) -> tuple[Frame, tuple[str, ...]]:
-    """Return one of a file's frames, and notes on what had to be guessed. It is refused if `count` would not fit."""
+def read_camera_raw(path: Path, tags: FileTags, index: int = 0) -> tuple[Frame, tuple[str, ...]]:
+    """Return one of a file's frames, and notes on what had to be guessed."""
     tags = tags.of_frame(index)
-    decoded = (
-        decode_dng(path, tags, count) if is_beyond_libraw(tags.raw) else decode_with_libraw(path, tags, index, count)
-    )
+    decoded = decode_dng(path, tags) if is_beyond_libraw(tags.raw) else decode_with_libraw(path, tags, index)
     check_size(str(path), *decoded.samples.shape[1:])
     try:
         with np.errstate(all="ignore"):

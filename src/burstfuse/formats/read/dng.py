@@ -22,13 +22,13 @@ def is_beyond_libraw(raw: Directory) -> bool:
     return is_float or Compression.of(raw) in (Compression.DEFLATE, Compression.JPEG_XL)
 
 
-def decode_dng(path: Path, tags: FileTags, count: int) -> Decoded:
-    """Return the frame that `tags.raw` describes. It is refused if `count` such would not fit."""
+def decode_dng(path: Path, tags: FileTags) -> Decoded:
+    """Return the frame that `tags.raw` describes."""
     check_header(path, b"", tags)
     raw, is_float = tags.raw, tags.raw.number(Code.SampleFormat) == FLOAT_SAMPLES
     cfa, monochrome = _layout(path, raw)
     pixels = int(raw.number(Code.ImageLength) * raw.number(Code.ImageWidth))
-    check_memory(str(path), count, pixels, (4 if is_float else 2) * len(cfa))
+    check_memory(str(path), pixels)
     try:
         stored = _stored_values(path, raw)
     except MemoryError:

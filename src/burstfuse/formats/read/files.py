@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from burstfuse.core.burst import Burst, check_count
+import numpy as np
+
+from burstfuse.core.burst import Burst, Frame, check_count
 from burstfuse.errors import InputError
 from burstfuse.formats.read.camera_raw import read_camera_raw
 from burstfuse.formats.read.mosaic import Levels, burst_from_arrays, read_mosaic, with_settings
 from burstfuse.formats.read.paths import MOSAIC_SUFFIXES
-from burstfuse.formats.read.tags import read_tags
+from burstfuse.formats.read.tags import FileTags, read_tags
+from burstfuse.runtime.arrays import Array
 from burstfuse.runtime.naming import named
 from burstfuse.runtime.parallel import parallel_map
+from burstfuse.runtime.spool import Spool
 
 
 def read_files(
@@ -42,9 +46,10 @@ def read_files(
     if len(bare) < len(paths):
         raise InputError(f"{bare[0]} is a TIFF or PNG among other kinds of file; pass only the frames of one burst.")
 
-    arrays = parallel_map(lambda path: read_mosaic(path, len(paths)), paths, "Reading")
+    with Spool(len(paths)) as spool:
+        arrays, whites = zip(*parallel_map(lambda path: _read_bare(path, spool), paths, "Reading"), strict=True)
     if fills_type and white is None:
-        white = 1.0 if arrays[0].dtype.kind == "f" else 256.0 ** arrays[0].itemsize - 1
+        white = whites[0]
     if cfa is None:
         raise InputError(f"{paths[0]} does not state its colour filter pattern; pass it, as in {named('cfa', 'RGGB')}.")
     names = list(map(str, paths))
@@ -54,13 +59,28 @@ def read_files(
     return replace(burst, frames=frames)
 
 
+def _read_bare(path: Path, spool: Spool) -> tuple[Array, float]:
+    """Return a file's samples in the type that a frame holds, and the white of the type that it stored."""
+    image = read_mosaic(path)
+    white = 1.0 if image.dtype.kind == "f" else 256.0**image.itemsize - 1
+    held = np.uint16 if np.can_cast(image.dtype, np.uint16) else np.float32 if image.dtype.kind == "f" else None
+    with np.errstate(over="ignore"):  # What overflows is refused later.
+        return spool.keep(np.ascontiguousarray(image, held)), white
+
+
 def _read_raw_files(paths: Sequence[Path]) -> Burst:
     tags = {path: read_tags(path) for path in paths}
     if 0 < len(merges := [path for path in paths if tags[path].is_merge_result]) < len(paths):
         raise InputError(f"{merges[0]} is an earlier merge among a camera's frames; remove it from the burst.")
     shots = [(path, tags[path], index) for path in paths for index in range(tags[path].frame_count)]
     check_count(len(shots))
-    frames, notes = zip(*parallel_map(lambda shot: read_camera_raw(*shot, len(shots)), shots, "Reading"), strict=True)
+
+    def read(shot: tuple[Path, FileTags, int]) -> tuple[Frame, tuple[str, ...]]:
+        frame, notes = read_camera_raw(*shot)
+        return replace(frame, samples=spool.keep(frame.samples)), notes
+
+    with Spool(len(shots)) as spool:
+        frames, notes = zip(*parallel_map(read, shots, "Reading"), strict=True)
     return Burst(frames=frames, notes=tuple(dict.fromkeys(sum(notes, ()))))
 
 

@@ -45,11 +45,10 @@ def opened(path: Path, tags: FileTags, index: int = 0) -> Iterator[Any]:
         raise damaged(path) from error
 
 
-def decode_with_libraw(path: Path, tags: FileTags, index: int, count: int) -> Decoded:
-    """Return one of a file's frames. It is refused if `count` such would not fit."""
+def decode_with_libraw(path: Path, tags: FileTags, index: int) -> Decoded:
+    """Return one of a file's frames."""
     with opened(path, tags, index) as raw:
-        layers = 3 if tags.raw.number(Code.SamplesPerPixel) > 1 else 1
-        check_memory(str(path), count, raw.sizes.height * raw.sizes.width, 2 * layers)
+        check_memory(str(path), raw.sizes.height * raw.sizes.width)
         raw.unpack()
         sizes = raw.sizes
         sites, samples, monochrome = _layout(path, raw, tags)

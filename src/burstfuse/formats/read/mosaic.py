@@ -17,17 +17,18 @@ from burstfuse.formats.read.levels import stated_white
 from burstfuse.runtime.arrays import Array
 from burstfuse.runtime.limits import check_memory
 from burstfuse.runtime.naming import named
+from burstfuse.runtime.spool import release
 
 Levels = float | Sequence[float] | Array
 _LARGEST_SAMPLE = 1e9
 
 
-def read_mosaic(path: Path, count: int = 1) -> Array:
-    """Return the (H, W) or (3, H, W) samples of a TIFF or PNG file. It is refused if `count` such would not fit."""
+def read_mosaic(path: Path) -> Array:
+    """Return the (H, W) or (3, H, W) samples of a TIFF or PNG file."""
 
-    def check(height: int, width: int, bytes_per_pixel: int) -> None:
+    def check(height: int, width: int) -> None:
         check_size(str(path), height, width)
-        check_memory(str(path), count, height * width, bytes_per_pixel)
+        check_memory(str(path), height * width)
 
     try:
         if path.suffix.lower() == ".png":
@@ -36,14 +37,14 @@ def read_mosaic(path: Path, count: int = 1) -> Array:
             data = path.read_bytes()
             if not data.startswith(b"\x89PNG"):
                 raise ValueError("no signature")
-            check(int.from_bytes(data[20:24]), int.from_bytes(data[16:20]), 2)
+            check(int.from_bytes(data[20:24]), int.from_bytes(data[16:20]))
             image = imagecodecs.png_decode(data)
         else:
             import tifffile
 
             with tifffile.TiffFile(path) as file:
                 page = file.pages.first
-                check(page.imagelength, page.imagewidth, page.nbytes // page.imagelength // page.imagewidth)
+                check(page.imagelength, page.imagewidth)
                 image = page.asarray() if len(file.pages) == 1 else file.asarray()
     except InputError:
         raise
@@ -87,7 +88,7 @@ def burst_from_arrays(
             raise InputError(f"{name} and {names[0]} mix integer and float samples; save all frames the same way.")
     notes: tuple[str, ...] = ()
     if white is None:
-        peak = max(float(samples.max()) for samples in stacks)
+        peak = max(_extremes(samples)[1] for samples in stacks)
         # Unclipped float data may pass 1, but not by as much as data in counts do.
         if np.asarray(arrays[0]).dtype.kind == "f" and peak < 64:
             white = 1.0
@@ -147,9 +148,15 @@ def as_samples(array: Array, layers: int, name: str) -> Array:
         raise InputError(f"{name} holds {array.dtype} of shape {array.shape}; pass {wanted}, not a developed picture.")
     check_size(name, *array.shape[-2:])
     dtype = np.uint16 if np.can_cast(array.dtype, np.uint16) else np.float32
-    if dtype is np.float32 and not -_LARGEST_SAMPLE < float(array.min()) <= float(array.max()) < _LARGEST_SAMPLE:
+    if dtype is np.float32 and not all(abs(value) < _LARGEST_SAMPLE for value in _extremes(array)):
         raise InputError(f"{name} holds NaN, infinite or absurdly large samples; replace them with sensor values.")
     return np.ascontiguousarray(array, dtype).reshape(layers, *array.shape[-2:])
+
+
+def _extremes(samples: Array) -> tuple[float, float]:
+    least, most = float(samples.min()), float(samples.max())
+    release(samples)
+    return least, most
 
 
 def _per_site(levels: Levels, layout: Array, kind: str) -> Array:
