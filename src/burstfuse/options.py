@@ -84,6 +84,8 @@ class Options:
         None, Control("The frame whose moment and framing to show, from 0. Default: a sharp one.", metavar="N")
     )
     fast: bool = _offered(False, Control("Skip the network: quicker, and somewhat noisier."))
+    best: bool = _offered(False, Control("Add a second pass over the raw samples: slower, and finer in detail."))
+    scale: int = _offered(1, Control("2 gives twice the pixels each way, and implies best.", limits=(1, 2)))
     denoise: float = _offered(1.0, Control("0 keeps all the grain that merging leaves.", limits=(0, 2)))
     deghost: float = _offered(1.0, Control("0 blends whatever moves.", limits=(0, 2)))
     align: bool = _offered(True, Control("Without alignment, the frames are taken as they lie."))
