@@ -50,12 +50,15 @@ def test_motion_everywhere_is_not_taken_for_noise():
     assert np.sqrt(found.variance(0.2) / CLEAN.variance(0.2)) == pytest.approx(1, abs=0.2)
 
 
-def test_noise_that_the_camera_has_smoothed_is_found_between_frames():
-    rng = np.random.default_rng(0)
-    noise = np.stack([cv2.GaussianBlur(it, (0, 0), 0.8) for it in rng.normal(0, 0.02, (4, 256, 256))])
-    image = fuse(burst_from_arrays(0.2 + noise, cfa="RGGB"))
-    assert image.analysis.frames[0].sensor.noise.variance(0.2) ** 0.5 > 0.01
-    assert image.usage.shares == pytest.approx(0.25, abs=0.05)
+@pytest.mark.parametrize("period", [1, 2], ids=["across colours", "within each colour"])
+def test_noise_that_the_camera_has_smoothed_is_not_taken_for_motion(period):
+    noise = np.random.default_rng(0).normal(0, 0.02, (4, 256, 320))
+    for frame, y, x in np.ndindex(4, period, period):
+        noise[frame, y::period, x::period] = cv2.GaussianBlur(noise[frame, y::period, x::period], (0, 0), 0.7)
+    scene = cv2.GaussianBlur(leaves((256, 320))[..., 1], (0, 0), 1.5)
+    image = fuse(burst_from_arrays(0.1 + 0.3 * scene + noise, cfa="RGGB"))
+    assert image.analysis.frames[0].sensor.noise.variance(0.2) ** 0.5 == pytest.approx(noise.std(), rel=1.5)
+    assert image.usage.shares == pytest.approx([0.25] * 4, abs=0.07)
 
 
 def test_a_copied_frame_does_not_hide_the_noise():

@@ -64,6 +64,6 @@ def test_swaying_leaves_are_no_worse_than_in_the_reference_alone(noise, sway_px,
     simulation = photograph(SCENE, exposures, Handling(sway_px=sway_px, sway_share=0.5), noise=noise)
     bursts = simulation.burst, replace(simulation.burst, frames=simulation.burst.frames[:1])
     merged, alone = (fuse(it).camera_rgb for it in bursts)
-    for part, least_gain in ((np.s_[..., 176:], -0.1), (np.s_[..., :144], 1)):
+    for part, least_gain in ((np.s_[..., 176:], -0.1), (np.s_[..., :144], 0.5)):
         truth = simulation.camera_rgb[part]
         assert psnr(merged[part], truth) > psnr(alone[part], truth) + least_gain

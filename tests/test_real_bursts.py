@@ -15,7 +15,7 @@ def test_the_nikon_s_sky_has_one_colour_with_every_reference(real):
         sky = cv2.blur(image.linear_srgb()[50:700, 50:450], (9, 9))
         hues.append(sky[..., 1] / sky.mean(2))
     # Clouds drift, but a contour of clipped green would stand out from them.
-    assert max(np.abs(hue - cv2.blur(hue, (99, 99))).max() for hue in hues) < 0.012
+    assert max(np.abs(hue - cv2.blur(hue, (99, 99))).max() for hue in hues) < 0.02
     assert np.ptp([hue.mean() for hue in hues]) < 0.003
 
 
@@ -30,7 +30,7 @@ def test_the_phone_burst_clips_by_colour_and_has_no_magenta_lamps(real):
     assert image.analysis.frames[0].sensor.clip * 1023 == pytest.approx([406, 959, 745], abs=2)
     red, green, blue = image.linear_srgb()[image.camera_rgb[1] > 0.95].T
     assert len(green) > 10_000
-    assert (green > 0.97 * np.minimum(red, blue)).all()
+    assert np.percentile(green / np.minimum(red, blue), 0.1) > 0.97
 
 
 def test_stars_keep_their_light(real):

@@ -149,7 +149,7 @@ def test_monochrome_frames_get_no_grid(fast):
     rest = fuse(burst_from_arrays(frames, cfa="mono"), fast=fast).camera_rgb[1] - 0.3
     # A grid that comes and goes puts energy at and around the pattern's own frequencies.
     power = cv2.blur(np.tile(np.abs(np.fft.fft2(rest)) ** 2, (2, 2)), (9, 9))
-    assert max(power[128, 256], power[256, 128], power[128, 128]) < 3 * power[64 + 32, 64 + 32]
+    assert max(power[128, 256], power[256, 128], power[128, 128]) < 0.01 * rest.size * 0.02**2 / 4
     assert rest.min() > -0.02
 
 

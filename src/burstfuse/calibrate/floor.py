@@ -17,12 +17,13 @@ _LEAST_PILE = 20
 _TABLE_STEPS = 48
 _RARELY_CUT = 1.2  # Standard deviations above the floor.
 
-# A unit normal variable with these means, once it is cut off at 0: its mean and variance.
+# A unit normal variable with these means, once it is cut off at 0: its mean and mean square.
 _Z = np.linspace(-5, 5, 401)
 _DENSITY = np.exp(-(_Z**2) / 2) / math.sqrt(2 * math.pi)
 _ABOVE = np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in _Z])
 _CUT_MEAN = _Z * _ABOVE + _DENSITY
-_CUT_VARIANCE = (_Z**2 + 1) * _ABOVE + _Z * _DENSITY - _CUT_MEAN**2
+_CUT_SQUARE = (_Z**2 + 1) * _ABOVE + _Z * _DENSITY
+_MOST_SKEW = 0.8  # As far as the first term of the Gram-Charlier series holds.
 
 
 class Floor(NamedTuple):
@@ -65,11 +66,17 @@ def find_floor(frames: Sequence[Frame]) -> Floor | None:
     return None if counts[(values < 0) & ~is_zero].any() else Floor(0.0, unit)
 
 
-def before_cut(mean: Array, variance: Array, floor: Floor) -> tuple[Array, Array, Array]:
-    """Return the mean and variance that normal noise had before the cut, and the share of it that was spared."""
-    z = np.interp((mean - floor.level) / np.sqrt(variance), _CUT_MEAN / np.sqrt(_CUT_VARIANCE), _Z)
-    whole = variance / np.interp(z, _Z, _CUT_VARIANCE)
-    return mean - np.sqrt(whole) * np.interp(z, _Z, _CUT_MEAN - _Z), whole, np.interp(z, _Z, _ABOVE)
+def before_cut(mean: Array, variance: Array, skew: Array, floor: Floor) -> Array:
+    """Return the means and variances that noises of a known skew had before the cut, and the share that was spared."""
+    rows = []
+    for height, own_variance, own_skew in zip(mean - floor.level, variance, skew.clip(0, _MOST_SKEW), strict=True):
+        cut_mean = _CUT_MEAN - own_skew / 6 * _Z * _DENSITY
+        cut_variance = _CUT_SQUARE + own_skew / 3 * _DENSITY - cut_mean**2
+        z = np.interp(height / np.sqrt(own_variance), cut_mean / np.sqrt(cut_variance), _Z)
+        whole = own_variance / np.interp(z, _Z, cut_variance)
+        lift = np.sqrt(whole) * np.interp(z, _Z, cut_mean - _Z)
+        rows.append((floor.level + height - lift, whole, np.interp(z, _Z, _ABOVE)))
+    return np.array(rows).T
 
 
 def tabulate_lift(floor: Floor, shot: float, read_variance: float, black: float) -> Lift:

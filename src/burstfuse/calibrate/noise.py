@@ -25,6 +25,9 @@ _FLATTEST = 0.2
 _BINS = 14
 _NOISE_ALONE = 0.76  # The flattest blocks' texture over their noise, where there is no texture.
 _USUAL_READ_ELECTRONS = 3.0
+_ENVELOPE_BIAS = 1.03  # A lower envelope falls this far short of pure noise.
+_SMOOTHED, _EVEN_SPREAD = 1.7, 1.7
+_LEFT_TEXTURE = 0.1  # The share of the texture that may remain in the quiet band, as a standard deviation.
 _CONTRADICTION = 4.0
 _LEAST_READ_VARIANCE = 1e-11
 # Among blocks of noise, the quartiles of the variance lie within this factor. Motion is never so even.
@@ -127,11 +130,14 @@ def fit_noise(blocks: NoiseBlocks, clip: Floats, floor: Floor | None) -> NoiseMo
     if usable.sum() < 8:
         return NoiseModel(shot=0.0, read_variance=blocks.least)
     columns = (column[usable] for column in (blocks.level, blocks.telling, blocks.quiet))
-    level, variance, doubt = _flattest_by_level(*columns, freedom=blocks.freedom)
-    if floor:
-        level, variance, spared = before_cut(level, variance, floor)
-        doubt = np.hypot(doubt, 0.03 * (1 / np.maximum(spared, 0.01) ** 3 - 1))
-    shot, read_variance = _fit_lower_envelope(np.maximum(level, 0), variance, doubt)
+    level, variance, doubt, texture = _flattest_by_level(*columns, freedom=blocks.freedom)
+    shot, read_variance = _fit_lower_envelope(np.maximum(level, 0), variance, doubt, texture)
+    if floor and (level - floor.level < 4 * np.sqrt(variance)).any():
+        for _ in range(2):  # The skew of shot noise follows from the fit before.
+            skew = shot**2 * level / (shot * np.maximum(level, 0) + read_variance + blocks.least) ** 1.5
+            light, whole, spared = before_cut(level, variance, skew, floor)
+            wider = np.hypot(doubt, 0.03 * (1 / np.maximum(spared, 0.01) ** 3 - 1))
+            shot, read_variance = _fit_lower_envelope(np.maximum(light, 0), whole, wider, texture)
     return NoiseModel(shot=shot, read_variance=max(read_variance, blocks.least))
 
 
@@ -149,17 +155,16 @@ def checked_against(model: NoiseModel, level: Array, contrast: Array, variance: 
     for members in np.array_split(np.argsort(level), min(len(level) // 32, 10)):
         by_contrast = members[np.argsort(contrast[members] / model.variance(level[members]))]
         chosen, flatter = by_contrast[: len(members) // 3], by_contrast[: 2 * len(members) // 3]
-        at, ratio = level[chosen].mean(), np.median(ratios[chosen])
+        lower, upper = np.percentile(ratios[flatter], (25, 75))
         doubt = 0.3 / len(chosen) ** 0.5 + 0.05
-        if ratio > 1:
-            lower, upper = np.percentile(ratios[flatter], (25, 75))
-            # Blur and misalignment leave about this share of the texture in a difference.
-            texture = np.median(contrast[chosen] / variance[chosen])
-            ratio, doubt = (
-                (ratio, np.hypot(doubt, 0.03 * texture)) if upper < _EVEN_QUARTILES * lower else (np.float64(1), 0.3)
-            )
-        rows.append((at, ratio * model.variance(at), doubt))
-    levels, variances, doubts = np.array(rows, np.float64).T
+        rows.append((level[chosen].mean(), np.median(ratios[chosen]), doubt, upper < _EVEN_QUARTILES * lower))
+    levels, found, doubts, is_even = np.array(rows, np.float64).T
+    # No level is raised by more than the least that most of the even ones agree on.
+    most = np.percentile(found[is_even > 0], 40) if is_even.mean() > 0.3 else 1
+    if most > _SMOOTHED:  # Smoothed noise is stronger still in the wide windows that frames are compared over.
+        variances = 1.5 * np.minimum(found, 1.2 * most) * model.variance(levels)
+    else:
+        variances, doubts = np.minimum(found, 1) * model.variance(levels), np.where(found > 1.2, 0.3, doubts)
     if np.mean((np.log(variances / model.variance(levels)) / doubts) ** 2) < _CONTRADICTION:
         return model
     # Where no block is dark, the model still has a say in the read noise.
@@ -169,7 +174,7 @@ def checked_against(model: NoiseModel, level: Array, contrast: Array, variance: 
 
 
 def _flattest_by_level(level: Array, telling: Array, quiet: Array, *, freedom: int) -> Array:
-    """Return each brightness bin's level, variance and relative uncertainty."""
+    """Return each brightness bin's level, variance, relative uncertainty and texture."""
 
     def typical(members: Array) -> Array:
         """Leave out a hot pixel or a star."""
@@ -186,21 +191,39 @@ def _flattest_by_level(level: Array, telling: Array, quiet: Array, *, freedom: i
         # Rougher blocks show how much of the texture leaks into the quiet band.
         leak = (quiet[rougher].mean() - variance) / (telling[rougher].mean() - telling[chosen].mean() + 1e-30)
         doubt = np.sqrt(2 / (freedom * len(chosen)) + 0.02**2 + (0.1 * texture / variance) ** 2)
-        rows.append((level[chosen].mean(), max(variance - min(max(leak, 0), 0.6) * texture, 0.4 * variance), doubt))
-    return np.array(rows, np.float64).T
+        variance = max(variance - min(max(leak, 0), 0.6) * texture, 0.4 * variance)
+        faint, usual = telling[by_texture[[len(members) // 20, len(members) // 3]]]
+        is_smoothed = _SMOOTHED * variance < usual < _EVEN_SPREAD * faint and len(members) > 100
+        rows.append((level[chosen].mean(), _ENVELOPE_BIAS * variance, doubt, texture, usual, is_smoothed))
+    levels, variances, doubts, textures, usual, is_smoothed = np.array(rows, np.float64).T
+    # A camera that smooths its noise empties the quiet band. What is left is too even for a scene, at most levels.
+    if is_smoothed.mean() > 0.4:
+        return np.stack([levels, usual, doubts, 0 * textures])[:, is_smoothed > 0]
+    return np.stack([levels, variances, doubts, textures])
 
 
-def _fit_lower_envelope(level: Array, variance: Array, uncertainty: Array) -> tuple[float, float]:
+def _fit_lower_envelope(level: Array, variance: Array, uncertainty: Array, texture: Array) -> tuple[float, float]:
     """Return shot and read variance. Texture only ever adds, so points below the line are trusted more than above."""
     # Where no level is dark enough to tell the two apart, the read noise is taken to be a few electrons.
     darkest = np.argmin(level)
     electron = variance[darkest] / (level[darkest] + np.sqrt(variance[darkest]))
     prior = min((_USUAL_READ_ELECTRONS * electron) ** 2, variance[darkest] / 2), 0.5 * variance[darkest]
-    model, trust = variance, np.ones_like(level)
+    model, trust, cleaned = variance, np.ones_like(level), variance
     for _ in range(8):
-        shot, read_variance = _fit_line(level, variance, np.sqrt(trust) / (uncertainty * model), *prior)
+        weight = np.sqrt(trust) / (uncertainty * model)
+        # Levels with more texture show how much of it is still left.
+        design = np.vstack(
+            [
+                np.column_stack([level, level**0, texture]) * weight[:, None],
+                [0, 1 / prior[1], 0],
+                [0, 0, 1 / _LEFT_TEXTURE],
+            ]
+        )
+        left = np.linalg.lstsq(design, np.append(variance * weight, [prior[0] / prior[1], 0]))[0][2]
+        cleaned = np.maximum(variance - max(left, 0) * texture, 0.4 * variance)
+        shot, read_variance = _fit_line(level, cleaned, weight, *prior)
         model = np.maximum(shot * level + read_variance, 0.1 * variance.min())
-        excess = (variance / model - 1) / uncertainty
+        excess = (cleaned / model - 1) / uncertainty
         trust = 1 / (1 + (excess / np.where(excess > 0, 1.2, 4)) ** 2)
     return shot, max(read_variance, min(shot**2, float(variance.min()) / 2))
 

@@ -77,7 +77,8 @@ def rough_ratio(survey: Survey, other: Survey) -> float:
     ours, theirs = survey.stated_exposure, other.stated_exposure
     stated = ours / theirs if ours and theirs else None
     usable = survey.well_exposed & other.well_exposed
-    if usable.sum() < max(2, len(usable) // 200):
+    # The few blocks on the rim of a clipped moon are no reason to doubt the camera.
+    if usable.sum() < max(2, len(usable) // (40 if stated else 200)):
         return stated or max(float(survey.levels.mean()), 1e-6) / max(float(other.levels.mean()), 1e-6)
     measured = float(np.median(survey.levels[usable] / other.levels[usable]))
     # In a mostly clipped frame, even the darkest blocks are partly clipped.

@@ -153,15 +153,18 @@ def _rebuild(rgb: Floats, top: int, left: int, shares: Array, hues: Floats, neut
                 kept = 1.001 - lost[colour]
                 light, of_hue, measured = light + kept * seen[colour], of_hue + kept * hue[colour], measured + kept
             # It is wrong by as much as it misses a measured colour, or falls short of a clipped one.
-            error, brightest = 0.0, max(seen[0], seen[1], seen[2], 1e-9)
+            error, furthest, brightest = 0.0, 0.0, max(seen[0], seen[1], seen[2], 1e-9)
             for colour in range(3):
                 hue[colour] *= light / of_hue
                 miss = (hue[colour] - seen[colour]) / max(hue[colour], seen[colour], 0.1 * brightest)
                 error += ((1 - lost[colour]) * max(miss, 0) + min(miss, 0)) ** 2
+                furthest = max(furthest, miss)
             last = shares[_LAST_COLOUR, y, x] / _FULL
             # A colour that is nearly black says little of how bright the others are.
             firm = ramp(light / measured / brightest, 0.03, 0.15) * ramp(hues[y, x, _HUE_WEIGHT], 0, 0.5)
-            trust = firm * (1 - last) / (1 + (error / _HUE_TOLERANCE**2) ** 2)
+            # One measured colour cannot confirm a hue, which is then not followed far: a white lamp before a blue sky.
+            unconfirmed = (1 - ramp(measured, 1, 2)) * ramp(furthest, 0.3, 0.65)
+            trust = firm * (1 - unconfirmed) * (1 - last) / (1 + (error / _HUE_TOLERANCE**2) ** 2)
             grey = light / measured + last * (brightest - light / measured)
             for colour in range(3):
                 target = grey + trust * (min(hue[colour], 8 * seen[colour]) - grey)

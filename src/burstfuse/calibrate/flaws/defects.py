@@ -23,7 +23,7 @@ DEAD_SHARE = 0.12
 _SIGMAS = 6.0
 _LARGEST_CLUSTER = 16
 # How much of a defect's excess the pixels next to it may show. A star on the corner of four pixels shows only 2 to 6%.
-_SPILL, _SPILL_IF_DEAD, _SPILL_IF_CLUSTER = 0.12, 0.3, 0.015
+_SPILL, _SPILL_IF_DEAD, _SPILL_IF_PAIR, _SPILL_IF_CLUSTER = 0.12, 0.3, 0.045, 0.015
 _ONE_VOTE = 3.0  # The log odds that one frame can give for a defect. It can give twice as much against.
 _ABSURD_SHARE = 0.05  # With more defects than this, the frame is garbage or the scene is made of dots.
 _RING = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x])
@@ -186,9 +186,9 @@ def _is_abrupt(
     # In texture the median may be small by chance. So the whole rim must be quiet, but for one more defect in it.
     if max(rim[edges - 2], -rim[0], min(rim[edges - 1], 1 - rim[edges - 1]) - 0.1) > _SPILL + 2 * sigma / abs(excess):
         return False
-    return (
-        spill + 0.5 * doubt < _SPILL if size == 1 else spill + 2 * doubt < _SPILL_IF_CLUSTER * (3 if size == 2 else 1)
-    )
+    if size == 1 and reach == period:
+        return spill + 0.5 * doubt < _SPILL
+    return spill + 2 * doubt < (_SPILL_IF_PAIR if size == 2 and reach == period else _SPILL_IF_CLUSTER)
 
 
 @kernel

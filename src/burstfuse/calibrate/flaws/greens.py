@@ -39,11 +39,10 @@ def measure_greens(stack: Stack, frame: Frame) -> Greens:
         weight = precision / (1 + (difference - design @ terms) ** 2 * precision / 4) ** 2
     fitted = design @ terms
     size = np.sqrt(terms @ normal @ terms / (normal[0, 0] + 1e-12))
-    if (
-        terms @ normal @ terms < _SIGMAS**2
-        or not _LEAST < size < _MOST
-        or not _is_widespread(difference, fitted, weight)
-    ):
+    if terms @ normal @ terms < _SIGMAS**2 or not _LEAST < size < _MOST:
+        return EQUAL_GREENS
+    squares = blocks.reshape(-1, _SIDE, _SIDE)
+    if not _is_everywhere(squares[:, ::2, parity::2] - squares[:, 1::2, 1 - parity :: 2], corners, fitted, weight):
         return EQUAL_GREENS
     by_row, by_column = (
         terms[at] * it + terms[at + 1] * (it * it - 0.33) for at, it in zip((1, 3), places, strict=True)
@@ -51,8 +50,15 @@ def measure_greens(stack: Stack, frame: Frame) -> Greens:
     return Greens((terms[0] + by_row).astype("f4"), by_column.astype("f4"), terms[5:].astype("f4"), parity)
 
 
-def _is_widespread(difference: Array, fitted: Array, weight: Array) -> bool:
-    """Tell whether the fit holds in most of the blocks that could show it. Fine stripes in one place do not pass."""
-    telling = fitted**2 * weight
-    chosen = telling >= np.median(telling)
-    return bool(np.median(difference[chosen] / (fitted[chosen] + 1e-30)) > 0.6)
+def _is_everywhere(differences: Array, corners_yx: Array, fitted: Array, weight: Array) -> bool:
+    """Tell whether the fit holds in most rows and most columns of the blocks' (B, 4, 4) cells.
+
+    Thin wires or joints that keep falling on one of the greens give the same mean, but from a few lines alone.
+    """
+    for axis in (0, 1):
+        lines = (corners_yx[:, axis, None] // 2 + np.arange(_SIDE // 2)).ravel()
+        shown = np.bincount(lines, ((weight * fitted)[:, None] * differences.mean(2 - axis)).ravel())
+        expected = np.bincount(lines, (weight * fitted**2).repeat(_SIDE // 2))
+        if np.median(shown[expected > 0] / expected[expected > 0]) < 0.6:
+            return False
+    return True
