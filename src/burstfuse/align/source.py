@@ -7,6 +7,7 @@ from burstfuse.calibrate.flaws.correction import Flaws
 from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.calibrate.sensor import Sensor
 from burstfuse.core.burst import Frame, Header
+from burstfuse.runtime.arrays import Floats
 
 _NO_FLAWS = Flaws()
 
@@ -24,6 +25,7 @@ class FrameAnalysis:
         dropped: Why the frame is left out, or None.
         odd: The share of the picture in which it differs from frames that agree, if that is unusually large; else 0.
         flaws: The bad pixels and patterns of its sensor.
+        fringes: The lens's lateral chromatic aberration, if it is corrected; see `burstfuse.calibrate.fringes`.
     """
 
     frame: Header
@@ -35,6 +37,7 @@ class FrameAnalysis:
     dropped: str | None
     odd: float
     flaws: Flaws = _NO_FLAWS
+    fringes: Floats | None = None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.frame.name}, {self.dropped or f'exposure {self.exposure:.4g}'}>"

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from burstfuse.align.cells import BLUE, COVERED, GREEN, PEAK, RED, RESAMPLING, VIEW_PLANES
+from burstfuse.align.colours import Margins, register_colours
+from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.align.motion import NODE_PX
 from burstfuse.align.source import Source
 from burstfuse.calibrate.flaws.correction import correct
@@ -37,7 +39,9 @@ from burstfuse.runtime.lanes import (
     where,
 )
 
-_MARGIN_PX = 6
+# A window reaches this far beyond the pixels that it shows. Their cells use samples up to the second distance.
+_MARGIN_PX, _USED_PX = 6, 2
+_KNEE_SIGMAS = 6.0  # No read noise reaches further below black.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -69,23 +73,28 @@ def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
     """Return what `source` shows of `box`, given one of its flows. The box is at least 32 pixels a side."""
     frame, sensor, unit = source.frame, source.sensor, 1 / source.exposure
     black = frame.black_dn + sensor.black_error[frame.cfa] * np.float32(frame.range_dn)
+    margins = Margins() if source.fringes is None else Margins.of(source.fringes, frame.period)
     with frame.reading() as samples:
         gain = np.float32(unit / frame.range_dn)
-        radiance, colours, positions, corner = _cut(samples, frame.cfa, black, gain, flow_yx_px, tuple(box))
+        margin = max(_MARGIN_PX, _USED_PX + margins.colours)
+        radiance, colours, positions, corner = _cut(samples, frame.cfa, black, gain, flow_yx_px, tuple(box), margin)
     sink_cut_samples(radiance, colours, frame.period, sensor, source.exposure)
     correct(source.flaws, radiance[0], colours[0], corner, frame.shape, unit)
+    if source.fringes is not None:
+        levels = np.float32(UNSAFE_FROM * unit) * sensor.clip, np.float32(_KNEE_SIGMAS * source.noise.read_variance**0.5)
+        register_colours(radiance, colours, frame.period, source.fringes, corner, frame.shape, margins, *levels)
     cells = _cells(radiance, colours, source.exposure / sensor.clip, positions, corner, frame.shape)
     return View(radiance=radiance, colours=colours, positions=positions, cells=cells)
 
 
 @kernel
 def _cut(
-    samples: Array, cfa: Array, black: Floats, gain: np.float32, flow: Floats, box: tuple[int, ...]
+    samples: Array, cfa: Array, black: Floats, gain: np.float32, flow: Floats, box: tuple[int, ...], margin: int
 ) -> tuple[Floats, Array, Floats, tuple[int, int]]:
     """Return a view's radiance, colours and positions, and where (y, x) its window starts in the frame."""
     positions = np.empty((2, box[2] // 2, box[3] // 2), np.float32)
-    top, height = _follow_flow(flow[0], box[0], box[1], 0, positions[0])
-    left, width = _follow_flow(flow[1], box[0], box[1], 1, positions[1])
+    top, height = _follow_flow(flow[0], box[0], box[1], 0, margin, positions[0])
+    left, width = _follow_flow(flow[1], box[0], box[1], 1, margin, positions[1])
     radiance, colours = np.empty((len(cfa), height, width), np.float32), np.empty((len(cfa), height, width), np.uint8)
     _cut_window(samples, cfa, black, gain, top, left, radiance, colours)
     return radiance, colours, positions, (top, left)
@@ -109,7 +118,7 @@ def _cells(
 
 
 @loop
-def _follow_flow(flow: Floats, top: int, left: int, axis: int, positions: Floats) -> tuple[int, int]:
+def _follow_flow(flow: Floats, top: int, left: int, axis: int, margin: int, positions: Floats) -> tuple[int, int]:
     """Fill one axis of the positions, and return where the window that they count from starts, and its side."""
     (node_rows, node_columns), (rows, columns) = flow.shape, positions.shape
     first = min(max(int((top + 1) / NODE_PX - 0.5), 0), node_rows - 2)
@@ -130,10 +139,10 @@ def _follow_flow(flow: Floats, top: int, left: int, axis: int, positions: Floats
             place = place + (left + 2 * counting(x)) if axis else place + (top + 2 * row)
             store(positions, (row, x), place)
             least, most = min(least, place), max(most, place)
-    start, places = (math.floor(lowest(least)) - _MARGIN_PX) // 2 * 2, positions.ravel()
+    start, places = (math.floor(lowest(least)) - margin) // 2 * 2, positions.ravel()
     for at in range(len(places)):
         places[at] -= np.float32(start)
-    return start, (math.ceil(highest(most)) + _MARGIN_PX + 2 - start) // 2 * 2
+    return start, (math.ceil(highest(most)) + margin + 2 - start) // 2 * 2
 
 
 @loop

@@ -14,21 +14,24 @@ from burstfuse.analysis.result import Analysis
 from burstfuse.calibrate.calibration import Calibration, calibrate
 from burstfuse.calibrate.flaws.correction import Flaws
 from burstfuse.calibrate.flaws.search import find_flaws
+from burstfuse.calibrate.fringes import measure_fringes
 from burstfuse.calibrate.reference import rank_references
 from burstfuse.core.burst import Burst
 from burstfuse.errors import InputError
 
 # A frame replaces the first choice of reference if it is this much sharper, and about as long or a little shorter.
 _MUCH_SHARPER_PX2, _LIKE_EXPOSURES = 1.5, (0.2, 1.3)
+_LITTLE_CLIPPED = 0.03
 
 
-def analyse(burst: Burst, *, reference: int | None = None, align: bool = True) -> Analysis:
+def analyse(burst: Burst, *, reference: int | None = None, align: bool = True, defringe: bool = True) -> Analysis:
     """Calibrate and align a burst.
 
     Args:
         reference: The frame whose moment and framing the result shows, counted from 0. By default a sharp,
             little-clipped one that agrees with the others.
         align: False takes the frames as they lie.
+        defringe: False leaves lateral chromatic aberration as it is.
     """
     count = len(burst.frames)
     reference = burst.reference if reference is None else reference
@@ -40,6 +43,8 @@ def analyse(burst: Burst, *, reference: int | None = None, align: bool = True) -
     if (other := _better_reference(analysis, ranking)) is not None:
         analysis = min(_analyse_against(other, calibration, align), analysis, key=_faults)
     analysis = _with_refined_noise(_with_flaws(analysis, burst), burst)
+    if defringe:
+        analysis = _with_fringes(analysis, burst)
     return replace(analysis, notes=burst.notes + analysis.notes)
 
 
@@ -105,6 +110,13 @@ def _with_flaws(analysis: Analysis, burst: Burst) -> Analysis:
     flaws, defects_alone = {it.sensor: own for it, own in zip(sound, found, strict=True)}, Flaws(found[0].defects)
     frames = tuple(replace(it, flaws=flaws.get(it.sensor, defects_alone)) for it in analysis.frames)
     return replace(analysis, frames=frames)
+
+
+def _with_fringes(analysis: Analysis, burst: Burst) -> Analysis:
+    """Measure them on the longest frame that is little clipped. They are the lens's, and so the same in all."""
+    source = max(analysis.sources(burst), key=lambda it: (not it.odd, -int(it.clipped / _LITTLE_CLIPPED), round(np.log2(it.exposure))))
+    fringes = measure_fringes(source.frame, source.sensor)
+    return replace(analysis, frames=tuple(replace(it, fringes=fringes) for it in analysis.frames))
 
 
 def _with_refined_noise(analysis: Analysis, burst: Burst) -> Analysis:

@@ -4,6 +4,7 @@ from typing import Any
 
 from burstfuse.align.source import FrameAnalysis
 from burstfuse.analysis.result import Analysis
+from burstfuse.calibrate.fringes import reach_px
 from burstfuse.calibrate.noise import MID_GREY
 from burstfuse.core.cfa import cfa_name
 
@@ -13,6 +14,7 @@ COLUMNS = ("frame", "shutter", "ISO", "exposure", "clipped", "noise", "shift x, 
 def describe(analysis: Analysis) -> dict[str, Any]:
     """Return what was read, estimated and chosen, in types that JSON can hold."""
     frame, flaws = analysis.frames[analysis.reference].frame, analysis.frames[analysis.reference].flaws
+    fringes = analysis.frames[analysis.reference].fringes
     return {
         "camera": frame.camera.name or None,
         "width": frame.shape[1],
@@ -20,6 +22,7 @@ def describe(analysis: Analysis) -> dict[str, Any]:
         "cfa": "mono" if frame.camera.monochrome else cfa_name(frame.cfa),
         "defects": len(flaws.defects),
         "patterns": sorted({name for it in analysis.frames for name in it.flaws.patterns}),
+        "fringes_px": 0.0 if fringes is None else reach_px(fringes),
         "orientation": frame.camera.orientation,
         "white_balance": (1 / frame.camera.colour.neutral).tolist(),
         "reference": analysis.reference,
@@ -54,12 +57,13 @@ def headline(facts: dict[str, Any]) -> list[str]:
     frame = facts["frames"][facts["reference"]]
     red, _, blue = facts["white_balance"]
     layout = "X-Trans" if len(facts["cfa"]) == 36 else facts["cfa"]
+    fringes = [f"colour fringes of {facts['fringes_px']:.1f} px"] if facts["fringes_px"] else []
     clips = ", ".join(f"{colour} {level:.5g}" for colour, level in zip("RGB", frame["clip_dn"], strict=True))
     return [
         f"{facts['camera'] or 'Unknown camera'}, {facts['width']}x{facts['height']} {layout}, "
         f"white balance R {red:.3f}, B {blue:.3f}",
         f"Black {frame['black_dn']:g}, stated white {frame['white_dn']:g}, clips at {clips}; "
-        + ", ".join([f"{facts['defects']} hot or dead pixels", *facts["patterns"]]),
+        + ", ".join([f"{facts['defects']} hot or dead pixels", *facts["patterns"], *fringes]),
     ]
 
 
