@@ -86,7 +86,9 @@ def register_colours(
         lens, layer = _Lens(terms[colour], top, left, unit, margins.shift), colour * last
         _shift_green(finer, colours[layer], colour, lens, margins.guide, guide)
         limits = knee, np.sqrt(ceilings[colour] + knee)
-        _move(roots[layer], finer, guide, colours[layer], colour, period, lens, margins.colours, limits, radiance[layer])
+        _move(
+            roots[layer], finer, guide, colours[layer], colour, period, lens, margins.colours, limits, radiance[layer]
+        )
 
 
 @helper
@@ -120,7 +122,7 @@ def _between(plane: Floats, y: int, x: int, shift: tuple[float, float], step: in
 
 @loop
 def _shift_green(green: Floats, sites: Array, colour: int, lens: _Lens, margin: int, guide: Floats) -> None:
-    """Fill the rows that hold a colour with G(p - d), by Lanczos interpolation: green as that colour's lens draws it."""
+    """Fill the rows that hold a colour with G(p - d), by Lanczos interpolation: green as if it were that colour."""
     starts = runs(margin, green.shape[1] - margin)
     for y in range(margin, len(green) - margin):
         for x in starts if _holds(sites, y, colour) else starts[:0]:
@@ -131,7 +133,9 @@ def _shift_green(green: Floats, sites: Array, colour: int, lens: _Lens, margin: 
             for i in range(2 * _LOBES):
                 line = sums * 0
                 for j in range(2 * _LOBES):
-                    line += _LANCZOS[column_phase, j] * load(green, (y + top + i + 1 - _LOBES, x + left + j + 1 - _LOBES))
+                    line += _LANCZOS[column_phase, j] * load(
+                        green, (y + top + i + 1 - _LOBES, x + left + j + 1 - _LOBES)
+                    )
                 sums += _LANCZOS[row_phase, i] * line
             store(guide, (y, x), sums)
 

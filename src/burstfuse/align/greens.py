@@ -46,7 +46,7 @@ def interpolated_green(plane: Floats, sites: Array, is_bayer: bool) -> Floats:
 
 @helper
 def _along(plane: Floats, sites: Array, y: int, x: int, dy: int, dx: int) -> tuple[Lanes, Lanes]:
-    """Return the mean of two opposite neighbours, cubic where the next two are green too; and 1 where they are green."""
+    """Return the mean of two opposite neighbours, cubic if the next two are green too; and 1 if they are green."""
     near = (y - dy, x - dx), (y + dy, x + dx)
     far = (y - GREEN_REACH * dy, x - GREEN_REACH * dx), (y + GREEN_REACH * dy, x + GREEN_REACH * dx)
     inner, outer = load(plane, near[0]) + load(plane, near[1]), load(plane, far[0]) + load(plane, far[1])

@@ -11,9 +11,9 @@ import numpy as np
 
 from burstfuse.align.cells import BLUE, COVERED, GREEN, PEAK, RED, RESAMPLING, VIEW_PLANES
 from burstfuse.align.colours import Margins, register_colours
-from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.align.motion import NODE_PX
 from burstfuse.align.source import Source
+from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.flaws.correction import correct
 from burstfuse.calibrate.uncut import sink_cut_samples
 from burstfuse.core.tiles import Box
@@ -81,7 +81,10 @@ def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
     sink_cut_samples(radiance, colours, frame.period, sensor, source.exposure)
     correct(source.flaws, radiance[0], colours[0], corner, frame.shape, unit)
     if source.fringes is not None:
-        levels = np.float32(UNSAFE_FROM * unit) * sensor.clip, np.float32(_KNEE_SIGMAS * source.noise.read_variance**0.5)
+        levels = (
+            np.float32(UNSAFE_FROM * unit) * sensor.clip,
+            np.float32(_KNEE_SIGMAS * source.noise.read_variance**0.5),
+        )
         register_colours(radiance, colours, frame.period, source.fringes, corner, frame.shape, margins, *levels)
     cells = _cells(radiance, colours, source.exposure / sensor.clip, positions, corner, frame.shape)
     return View(radiance=radiance, colours=colours, positions=positions, cells=cells)

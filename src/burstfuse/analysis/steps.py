@@ -114,7 +114,10 @@ def _with_flaws(analysis: Analysis, burst: Burst) -> Analysis:
 
 def _with_fringes(analysis: Analysis, burst: Burst) -> Analysis:
     """Measure them on the longest frame that is little clipped. They are the lens's, and so the same in all."""
-    source = max(analysis.sources(burst), key=lambda it: (not it.odd, -int(it.clipped / _LITTLE_CLIPPED), round(np.log2(it.exposure))))
+    source = max(
+        analysis.sources(burst),
+        key=lambda it: (not it.odd, -int(it.clipped / _LITTLE_CLIPPED), round(np.log2(it.exposure))),
+    )
     fringes = measure_fringes(source.frame, source.sensor)
     return replace(analysis, frames=tuple(replace(it, fringes=fringes) for it in analysis.frames))
 

@@ -19,9 +19,9 @@ _MOST_PX = 8.0
 _SIDE, _MARGIN, _BLOCKS, _KEPT = 36, 8, 1400, 400
 _USUAL_PX = np.array([3.0, 1.0, 0.3, 0.3])
 _STEPS = 4
-# A colour is corrected when its shift is this many standard errors from none, and one colour's is this large somewhere.
-# Below that, moving the samples costs more detail than the fringes do.
-_SIGMAS, _LEAST_PX = 8.0, 0.5
+# A lens is corrected when one colour's shift is this many standard errors from none, which a scene's own colours do not
+# reach, and this large somewhere. Below that, moving the samples costs more detail than the fringes do.
+_SIGMAS, _LEAST_PX = 15.0, 0.5
 
 
 def measure_fringes(frame: Frame, sensor: Sensor) -> Floats | None:
@@ -32,14 +32,21 @@ def measure_fringes(frame: Frame, sensor: Sensor) -> Floats | None:
     corners = block_grid(frame, _SIDE, _BLOCKS)
     blocks = block_signals(frame, corners, _SIDE)
     sparse = blocks[:, :, :: frame.period, :: frame.period].reshape(len(blocks), -1)
-    merit = sparse.var(1) / sensor.noise.variance(sparse.mean(1)) * (blocks.max((1, 2, 3)) < UNSAFE_FROM * sensor.clip.min())
+    merit = (
+        sparse.var(1)
+        / sensor.noise.variance(sparse.mean(1))
+        * (blocks.max((1, 2, 3)) < UNSAFE_FROM * sensor.clip.min())
+    )
     kept = np.argsort(-merit)[: min(_KEPT, int((merit > 2).sum()))]
     if len(kept) < 16:
         return None
     places = (corners[kept] + _SIDE / 2 - np.divide(frame.shape, 2)) / (np.hypot(*frame.shape) / 2)
     red, green, blue = _smooth_roots(blocks[kept], frame, sensor)
-    terms = np.array(parallel_map(lambda plane: _fit(plane, green, places), (red, blue)), np.float32)
-    return np.insert(terms, 1, 0, 0) if reach_px(terms) > _LEAST_PX else None
+    fits = parallel_map(lambda plane: _fit(plane, green, places), (red, blue))
+    if not any(sigmas > _SIGMAS and _LEAST_PX < reach_px(terms) < _MOST_PX for terms, sigmas in fits):
+        return None
+    believed = [terms * (sigmas > _SIGMAS / 2 and reach_px(terms) < _MOST_PX) for terms, sigmas in fits]
+    return np.array([believed[0], np.zeros(4), believed[1]], np.float32)
 
 
 def reach_px(terms: Array) -> float:
@@ -60,8 +67,8 @@ def _smooth_roots(blocks: Floats, frame: Frame, sensor: Sensor) -> list[Floats]:
     return planes
 
 
-def _fit(plane: Floats, green: Floats, places_yx: Array) -> Array:
-    """Return one colour's terms by Lucas-Kanade steps, or zeros unless the blocks agree on them."""
+def _fit(plane: Floats, green: Floats, places_yx: Array) -> tuple[Array, float]:
+    """Return one colour's terms by Lucas-Kanade steps, and by how many standard errors they differ from none."""
     count, terms = len(places_yx), np.zeros(4)
     radial = places_yx[:, :, None] * np.stack([np.ones(count), np.square(places_yx).sum(1)], 1)[:, None]
     design = np.concatenate([radial, np.broadcast_to(np.eye(2), (count, 2, 2))], 2)
@@ -79,11 +86,13 @@ def _fit(plane: Floats, green: Floats, places_yx: Array) -> Array:
         mismatch = np.square(residual).mean(1)
         weight = 1 / (mismatch + 0.3 * np.median(mismatch) + 1e-9) ** 1.5
         pulls = np.einsum("bap,ba->bp", design, (slopes @ residual[..., None])[..., 0]) * weight[:, None]
-        normal = np.einsum("bap,bac,bcq->pq", design, slopes @ slopes.transpose(0, 2, 1) * weight[:, None, None], design)
+        normal = np.einsum(
+            "bap,bac,bcq->pq", design, slopes @ slopes.transpose(0, 2, 1) * weight[:, None, None], design
+        )
         # The scatter of the blocks' pulls says what they are worth.
         worth = np.trace(normal) / (np.square(pulls).sum() + 1e-12)
         terms += np.linalg.solve(worth * normal + np.diag(_USUAL_PX**-2), worth * pulls.sum(0) - terms / _USUAL_PX**2)
-    return terms * (worth * terms @ normal @ terms > _SIGMAS**2 and reach_px(terms) < _MOST_PX)
+    return terms, float(np.sqrt(worth * terms @ normal @ terms))
 
 
 def _normalised(plane: Floats, grid_yx: Floats) -> Floats:
