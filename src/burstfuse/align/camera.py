@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from burstfuse.align.patches import HESSIAN, PULL
 from burstfuse.align.pyramid import PATCH, Level
 from burstfuse.runtime.arrays import Array, Floats
 
@@ -54,9 +55,9 @@ class CameraMotion:
         """Return `prior` combined with evidence that was measured at this motion."""
         rows, columns = self._powers(level)
         moments = rows.T @ normal.astype(np.float64) @ columns
-        second = moments[:3, _Y_POWER[:, None] + _Y_POWER, _X_POWER[:, None] + _X_POWER][[[0, 1], [1, 2]],]
+        second = moments[HESSIAN, _Y_POWER[:, None] + _Y_POWER, _X_POWER[:, None] + _X_POWER][[[0, 1], [1, 2]],]
         hessian = np.einsum("sap,abpq,tbq->st", _TERMS, second, _TERMS)
-        pull = np.einsum("sap,ap->s", _TERMS, moments[3:, _Y_POWER, _X_POWER])
+        pull = np.einsum("sap,ap->s", _TERMS, moments[PULL, _Y_POWER, _X_POWER])
         precision = prior.precision + hessian
         step = np.linalg.lstsq(precision, pull + prior.precision @ (prior.terms - self.terms))[0]
         return CameraMotion(terms=self.terms + step, precision=precision, shape=self.shape)

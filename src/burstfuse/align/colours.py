@@ -24,7 +24,7 @@ _LOBES, _PHASES = 3, 64
 _DISTANCES = np.arange(1 - _LOBES, _LOBES + 1) - np.linspace(0, 1, _PHASES + 1)[:, None]
 _WINDOWED = np.sinc(_DISTANCES) * np.sinc(_DISTANCES / _LOBES)
 _LANCZOS = (_WINDOWED / _WINDOWED.sum(1, keepdims=True)).astype(np.float32)
-_MOST_RATIO = 3.0
+_MOST_RATIO, _SLIGHT_PX = 3.0, 1.0
 # This much of what a red or blue sample shows beyond green is taken for detail that green has missed. The rest is hue.
 _DETAIL_SHARE = 0.75
 
@@ -76,19 +76,19 @@ def register_colours(
         store(roots, (0, 0, at), sqrt(max(load(radiance, (0, 0, at)) + knee, 0.01 * knee)))
     top, left = (corner[0] + 0.5 - shape[0] / 2) * unit, (corner[1] + 0.5 - shape[1] / 2) * unit
     green = roots[GREEN] if last else interpolated_green(roots[0], colours[0], period == 2)
-    guide, finer = np.empty_like(green), green.copy()
-    if not last:
-        for colour in (RED, BLUE):
+    guide, detail = np.empty_like(green), np.empty_like(green)
+    for colour in (RED, BLUE):
+        # Where a colour hardly moves, its samples keep their own detail.
+        if not last and abs(terms[colour, LINEAR]) + abs(terms[colour, LINEAR] + terms[colour, CUBIC]) > _SLIGHT_PX:
             lens = _Lens(terms[colour], top, left, unit, margins.shift)
             _shift_green(green, colours[0], colour, lens, margins.guide, guide)
-            _add_detail(roots[0], guide, colours[0], colour, period, lens, margins.guide + period, finer)
+            _find_detail(roots[0], guide, colours[0], colour, period, margins.guide + period, detail)
+            _add_detail(detail, colours[0], lens, margins.guide + period + margins.shift, green)
     for colour in (RED, BLUE):
         lens, layer = _Lens(terms[colour], top, left, unit, margins.shift), colour * last
-        _shift_green(finer, colours[layer], colour, lens, margins.guide, guide)
-        limits = knee, np.sqrt(ceilings[colour] + knee)
-        _move(
-            roots[layer], finer, guide, colours[layer], colour, period, lens, margins.colours, limits, radiance[layer]
-        )
+        _shift_green(green, colours[layer], colour, lens, margins.guide, guide)
+        limits, sites = (knee, np.sqrt(ceilings[colour] + knee)), colours[layer]
+        _move(roots[layer], green, guide, sites, colour, period, lens, margins.colours, limits, radiance[layer])
 
 
 @helper
@@ -129,13 +129,11 @@ def _shift_green(green: Floats, sites: Array, colour: int, lens: _Lens, margin: 
             down, across = _shift(lens, y, x)
             top, left = math.floor(-down), math.floor(-across)
             row_phase, column_phase = int((-down - top) * _PHASES + 0.5), int((-across - left) * _PHASES + 0.5)
-            sums = counting(0) * 0
+            top, left, sums = y + top + 1 - _LOBES, x + left + 1 - _LOBES, counting(0) * 0
             for i in range(2 * _LOBES):
                 line = sums * 0
                 for j in range(2 * _LOBES):
-                    line += _LANCZOS[column_phase, j] * load(
-                        green, (y + top + i + 1 - _LOBES, x + left + j + 1 - _LOBES)
-                    )
+                    line += _LANCZOS[column_phase, j] * load(green, (top + i, left + j))
                 sums += _LANCZOS[row_phase, i] * line
             store(guide, (y, x), sums)
 
@@ -148,20 +146,30 @@ def _nearby(plane: Floats, y: int, x: int, step: int) -> Lanes:
 
 
 @loop
-def _add_detail(
-    roots: Floats, guide: Floats, sites: Array, colour: int, period: int, lens: _Lens, margin: int, green: Floats
+def _find_detail(
+    roots: Floats, guide: Floats, sites: Array, colour: int, period: int, margin: int, out: Floats
 ) -> None:
-    """Add to the interpolated greens what a colour's samples show beyond `guide`, at the places that they really saw."""
-    detail, starts = np.zeros_like(roots), runs(margin, roots.shape[1] - margin)
+    """Fill in what each sample of a colour shows beyond its guide, in green's units; and 0 between the samples."""
+    starts = runs(margin, roots.shape[1] - margin)
     for y in range(margin, len(roots) - margin):
-        for x in starts if _holds(sites, y, colour) else starts[:0]:
-            ratio = min(_nearby(guide, y, x, period) / _nearby(roots, y, x, period), _MOST_RATIO)
-            beyond = ratio * load(roots, (y, x)) - load(guide, (y, x))
-            store(detail, (y, x), where(load(sites, (y, x)) == colour, _DETAIL_SHARE * beyond, 0))
-    for y in range(margin, len(roots) - margin):
+        holds = _holds(sites, y, colour)
+        for x in starts:
+            beyond = counting(0) * 0
+            if holds:
+                ratio = min(_nearby(guide, y, x, period) / _nearby(roots, y, x, period), _MOST_RATIO)
+                beyond = where(load(sites, (y, x)) == colour, ratio * load(roots, (y, x)) - load(guide, (y, x)), 0)
+            store(out, (y, x), beyond)
+
+
+@loop
+def _add_detail(detail: Floats, sites: Array, lens: _Lens, margin: int, green: Floats) -> None:
+    """Add a colour's detail to the interpolated greens, at the places that its samples really saw."""
+    starts = runs(margin, green.shape[1] - margin)
+    for y in range(margin, len(green) - margin):
         for run, x in enumerate(starts):
             is_due = (abs(load(sites, (y, x)) - GREEN) > 0) & (counting(x) >= margin + run * LANES)
-            store(green, (y, x), load(green, (y, x)) + where(is_due, _between(detail, y, x, _shift(lens, y, x), 1), 0))
+            seen = _DETAIL_SHARE * _between(detail, y, x, _shift(lens, y, x), 1)
+            store(green, (y, x), load(green, (y, x)) + where(is_due, seen, 0))
 
 
 @loop

@@ -9,44 +9,48 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from burstfuse.align.motion import Motion
+from burstfuse.align.motion import NODE_PX, Motion
 from burstfuse.align.patches import Evidence
-from burstfuse.align.pyramid import PATCH, Level, Pair
+from burstfuse.align.pyramid import Level, Pair
 from burstfuse.core.tiles import Box
 from burstfuse.runtime.arrays import Array, Floats
 
 _MOST_LIGHTS = 64
-_LEAST_AREA = 6  # Pixels of the finest level.
+_LEAST_AREA = 6  # Pixels of the labelled level.
 _LARGEST_SHARE = 0.25  # Of the frame. More is a sky, which moves with the scene.
 _TEMPLATE_SIDE, _REACH = 40, 40  # Pixels of the level on which the search starts.
+_MISMATCH = 0.1
+_MOST_LABELLED = 1_000_000
+_DARK, _LEAST_DARK_SHARE = 0.7, 0.01  # Half of the light, in roots; and on how much of a light that has moved.
 _MUCH_BETTER = 0.3
 
 
 def follow_lights(pair: Pair, motion: Motion, evidence: Evidence) -> Motion:
     """Return `motion` with each light's own shift on the nodes around it. `evidence` is from the finest level."""
-    finest = pair.levels[0]
-    if pair.bright is None or not (evidence.mismatch > 0.1).any():
+    if pair.bright is None or not (evidence.mismatch > _MISMATCH).any():
         return motion
+    # Labelling a large frame is slow, and its lights are larger too.
+    levels = pair.levels[int(pair.levels[0].fixed.size > _MOST_LABELLED) :]
+    finest, nodes_shape = levels[0], pair.levels[0].nodes
     bright = (finest.fixed > pair.bright).view(np.uint8)
     if not bright.any():
         return motion
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(bright)
     areas = boxes[:, cv2.CC_STAT_AREA]
     lights = [it for it in np.argsort(-areas) if it and _LEAST_AREA <= areas[it] <= _LARGEST_SHARE * bright.size]
-    flow, moved = motion.flow_yx_px.copy(), np.zeros(finest.nodes, bool)
+    flow, moved = motion.flow_yx_px.copy(), np.zeros(nodes_shape, bool)
     for label in lights[:_MOST_LIGHTS]:
         left, top, width, height = boxes[label, :4].tolist()
         box = Box(top, left, height, width)
-        y, x = np.nonzero(labels[box.slices] == label)
-        nodes = (top + y) // PATCH, (left + x) // PATCH
-        scene = motion.flow_yx_px[:, *nodes] / finest.scale
+        pixels = np.array(np.nonzero(labels[box.slices] == label)) + np.array([[top], [left]])
+        nodes = tuple(pixels * finest.scale // NODE_PX)
+        scene = motion.flow_yx_px[:, *nodes]
         # Most lights stand still, and the shorter frame is bright all over them.
-        there = np.rint(scene).astype(int) + np.stack([top + y, left + x])
-        shown = finest.moving[*np.clip(there.T, 0, np.subtract(bright.shape, 1)).T]
-        if (shown < 0.7 * pair.bright).sum() < max(2, 0.01 * len(y)):
+        there = np.clip(np.rint(pixels + scene / finest.scale).astype(int).T, 0, np.subtract(bright.shape, 1))
+        if (finest.moving[*there.T] < _DARK * pair.bright).sum() < max(2, _LEAST_DARK_SHARE * len(there)):
             continue
-        if (shift := _match(pair, labels, label, box, scene.mean(1) * finest.scale)) is not None:
-            own = np.zeros(finest.nodes, np.uint8)
+        if (shift := _match(levels, labels, label, box, scene.mean(1))) is not None:
+            own = np.zeros(nodes_shape, np.uint8)
             own[nodes] = 1
             around = cv2.dilate(own, None) > 0
             flow[:, around], moved[around] = shift[:, None], True
@@ -54,12 +58,12 @@ def follow_lights(pair: Pair, motion: Motion, evidence: Evidence) -> Motion:
     return replace(motion, flow_yx_px=flow, subject_mask=mask)
 
 
-def _match(pair: Pair, labels: Array, label: int, box: Box, scene_yx_px: Floats) -> Array | None:
+def _match(levels: tuple[Level, ...], labels: Array, label: int, box: Box, scene_yx_px: Floats) -> Array | None:
     """Return a light's shift in sensor pixels, from coarse to fine, if it fits far better than the scene's."""
-    depth = min(max(int(np.log2(max(box.height, box.width) / _TEMPLATE_SIDE) + 1), 0), len(pair.levels) - 1)
+    depth = min(max(int(np.log2(max(box.height, box.width) / _TEMPLATE_SIDE) + 1), 0), len(levels) - 1)
     shift, reach = scene_yx_px, _REACH
     for index in range(depth, -1, -1):
-        level, step = pair.levels[index], 1 << index
+        level, step = levels[index], 1 << index
         area = Box(box.top // step, box.left // step, box.height // step + 1, box.width // step + 1)
         area = area.grown(4, level.fixed.shape)
         template = level.fixed[area.slices]

@@ -4,13 +4,14 @@ import cv2
 import numpy as np
 
 from burstfuse.align.motion import enlarge_nodes
-from burstfuse.align.patches import after_step, solve
+from burstfuse.align.patches import PULL_X, PULL_Y, XX, YY, after_step, solve
 from burstfuse.align.pyramid import Level, halve
 from burstfuse.runtime.arrays import Floats
 
 # Pooling by (1, 2, 1) counts neighbours at less than full weight, which shrinks the pull's variance by this.
 _POOLED_VARIANCE = 0.56
-_LOCALLY_SIGNIFICANT = 14.0
+_LOCALLY_SIGNIFICANT = 14.0  # Chi-squared with two degrees of freedom passes this once in a thousand times.
+_HALVED_VARIANCE = 0.7  # Halving pools too, and shrinks it by this much more.
 _TAPS = np.array([0.5, 1, 0.5], np.float32)
 
 
@@ -32,17 +33,17 @@ def local_step(level: Level, normal: Floats) -> Floats:
         pooled = np.stack(
             [cv2.sepFilter2D(plane, -1, _TAPS, _TAPS, borderType=cv2.BORDER_CONSTANT) for plane in remaining]
         )
-        step += _shrunk_step(pooled, level.scale, _POOLED_VARIANCE * (0.7 if depth else 1))
+        step += _shrunk_step(pooled, level.scale, _POOLED_VARIANCE * (_HALVED_VARIANCE if depth else 1))
     return step
 
 
 def _shrunk_step(pooled: Floats, scale: int, null_variance: float) -> Floats:
     # Linearisation holds for about a pixel of this level.
     free = solve(pooled, 1 / scale**2)
-    surprise = (free[0] * pooled[3] + free[1] * pooled[4]) / null_variance
+    surprise = (free[0] * pooled[PULL_Y] + free[1] * pooled[PULL_X]) / null_variance
     step = free * np.maximum(1 - _LOCALLY_SIGNIFICANT / (surprise + 1e-9), 0)
 
-    information = pooled[0] + pooled[2]
+    information = pooled[YY] + pooled[XX]
     informed = information > 4 / scale**2
     if count := int(informed.sum()):
         # Under noise alone the surprise is chi-squared with two degrees of freedom.

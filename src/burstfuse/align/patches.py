@@ -9,13 +9,22 @@ from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.jit import helper, kernel
 from burstfuse.runtime.lanes import Lanes, counting, total, two_rows
 
+# The planes of the normal equations H u = pull, and then two more of `_patch_sums`.
+YY, YX, XX, PULL_Y, PULL_X, _RESIDUAL, _CONTRAST = range(7)
+HESSIAN, PULL = slice(YY, PULL_Y), slice(PULL_Y, _RESIDUAL)
+# Filtered noise is correlated: gradients meet about this much of the density that it has at zero frequency.
+_GRADIENT_DENSITY = 0.7
+# Found on simulated bursts: the residual that noise alone seldom passes, and the mismatch that halves a patch's say.
+_NOISE_RESIDUAL, _DOUBTFUL_MISMATCH = 1.3, 0.2
+MATCHES_BELOW = 0.15
+
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Evidence:
     """Per node. A correction u to the flow, in sensor pixels, has the likelihood exp(pull . u - u' H u / 2).
 
     Attributes:
-        normal: (5, rows, columns): H as yy, yx, xx, then the pull as y, x.
+        normal: (5, rows, columns): `HESSIAN` and `PULL`.
         residual: The variance of the patches' difference, over that of noise.
         contrast: The sum of the two patches' variances, over that of noise. It is 0 outside the frame.
     """
@@ -27,42 +36,52 @@ class Evidence:
     @property
     def mismatch(self) -> Floats:
         """0 where the patches agree, and about 1 where they are unrelated."""
-        return np.maximum(self.residual - 1.3, 0) / (self.contrast + 1)
+        return np.maximum(self.residual - _NOISE_RESIDUAL, 0) / (self.contrast + 1)
 
 
 def measure(level: Level, flow_yx_px: Floats, active: Array | None = None) -> Evidence:
     """Compare the fixed image with the moving one displaced by (2, rows, columns) flow, at the `active` nodes."""
-    out = np.zeros((7, *level.nodes), np.float32)
+    out = np.zeros((_CONTRAST + 1, *level.nodes), np.float32)
     active = np.ones(level.nodes, bool) if active is None else active
     flow = np.ascontiguousarray(flow_yx_px / level.scale, np.float32)
     _patch_sums(level.fixed, level.moving, flow, active, np.float32(level.share), out)
-    normal, residual, contrast = out[:5], out[5] / np.float32(level.noise), out[6] / np.float32(level.noise)
+    normal, residual, contrast = (
+        out[:_RESIDUAL],
+        out[_RESIDUAL] / np.float32(level.noise),
+        out[_CONTRAST] / np.float32(level.noise),
+    )
     evidence = Evidence(normal=normal, residual=residual, contrast=contrast)
 
     # Noise has gradients too, but they say nothing about motion.
-    real = np.maximum(1 - np.float32(2 * PATCH**2 * level.gradient_noise) / (normal[0] + normal[2] + 1e-12), 0)
-    # Filtered noise is correlated: gradients meet about 0.7 of the density that it has at zero frequency.
-    precision = np.float32(level.scale**2 / 0.7) / np.maximum(residual, 1) / (1 + (evidence.mismatch / 0.2) ** 2)
-    normal[:3] *= precision * real**2 / level.scale**2
-    normal[3:] *= precision * real / level.scale
+    real = np.maximum(1 - np.float32(2 * PATCH**2 * level.gradient_noise) / (normal[YY] + normal[XX] + 1e-12), 0)
+    precision = (
+        np.float32(level.scale**2 / _GRADIENT_DENSITY)
+        / np.maximum(residual, 1)
+        / (1 + (evidence.mismatch / _DOUBTFUL_MISMATCH) ** 2)
+    )
+    normal[HESSIAN] *= precision * real**2 / level.scale**2
+    normal[PULL] *= precision * real / level.scale
     return evidence
 
 
 def after_step(normal: Floats, step_yx_px: Array) -> None:
     """Update the pull in place for a step that has been taken."""
-    normal[3] -= normal[0] * step_yx_px[0] + normal[1] * step_yx_px[1]
-    normal[4] -= normal[1] * step_yx_px[0] + normal[2] * step_yx_px[1]
+    normal[PULL_Y] -= normal[YY] * step_yx_px[0] + normal[YX] * step_yx_px[1]
+    normal[PULL_X] -= normal[YX] * step_yx_px[0] + normal[XX] * step_yx_px[1]
 
 
 def solve(normal: Array, damping: float) -> Array:
     """Return the most likely (2, ...) step under a prior of precision `damping`."""
-    yy, yx, xx = normal[0] + damping, normal[1], normal[2] + damping
+    yy, yx, xx = normal[YY] + damping, normal[YX], normal[XX] + damping
     determinant = np.maximum(yy * xx - yx * yx, 1e-5 * yy * xx + 1e-20)
-    return np.stack([xx * normal[3] - yx * normal[4], yy * normal[4] - yx * normal[3]]) / determinant
+    return (
+        np.stack([xx * normal[PULL_Y] - yx * normal[PULL_X], yy * normal[PULL_X] - yx * normal[PULL_Y]]) / determinant
+    )
 
 
 @kernel
 def _patch_sums(fixed: Floats, moving: Floats, flow: Floats, active: Array, share: np.float32, out: Floats) -> None:
+    """Sum, per patch, g g' and g d, where g is the gradient of the two images' blend and d their difference."""
     height, width = fixed.shape
     side = PATCH + 2
     count = np.float32(PATCH * PATCH)
@@ -95,12 +114,12 @@ def _patch_sums(fixed: Floats, moving: Floats, flow: Floats, active: Array, shar
             # Means are taken out, so that a wrong exposure ratio or flicker does not look like motion.
             mean_y, mean_x = total(sum_y) / count, total(sum_x) / count
             mean_d, mean_b = total(sum_d) / count, total(sum_b) / count
-            out[0, i, j], out[2, i, j] = max(total(yy - sum_y * mean_y), 0), max(total(xx - sum_x * mean_x), 0)
-            out[1, i, j] = total(yx - sum_y * mean_x)
-            out[3, i, j], out[4, i, j] = total(yd - sum_y * mean_d), total(xd - sum_x * mean_d)
+            out[YY, i, j], out[XX, i, j] = max(total(yy - sum_y * mean_y), 0), max(total(xx - sum_x * mean_x), 0)
+            out[YX, i, j] = total(yx - sum_y * mean_x)
+            out[PULL_Y, i, j], out[PULL_X, i, j] = total(yd - sum_y * mean_d), total(xd - sum_x * mean_d)
             dd, bb, bd = dd - sum_d * mean_d, bb - sum_b * mean_b, bd - sum_b * mean_d
             both = 2 * bb + (share * share + (1 - share) ** 2) * dd + (4 * share - 2) * bd
-            out[5, i, j], out[6, i, j] = max(total(dd), 0) / count, max(total(both), 0) / count
+            out[_RESIDUAL, i, j], out[_CONTRAST, i, j] = max(total(dd), 0) / count, max(total(both), 0) / count
 
 
 @helper

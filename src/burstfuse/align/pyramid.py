@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from burstfuse.align.cells import GREEN
 from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.sensor import Sensor
 from burstfuse.core.burst import Frame
@@ -15,6 +16,8 @@ from burstfuse.runtime.jit import kernel
 PATCH = 8
 _SMALLEST_SIDE = 48
 _NO_CEILING = 1e30
+_NEARLY_CLIPPED = 0.65  # Grey is still this dark where only green has clipped.
+MUCH_SHORTER = 0.8  # An exposure under this share of another is a step of a bracket, and not a drifting shutter.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -55,7 +58,7 @@ class Pair:
 def build_pair(fixed: Frame, fixed_sensor: Sensor, moving: Frame, moving_sensor: Sensor, ratio: float) -> Pair:
     """Build the pyramids. `ratio` is the moving frame's exposure over the fixed frame's."""
     # Cutting both at the lower saturation makes clipped areas match, and their outlines useful.
-    ceiling = UNSAFE_FROM * min(float(fixed_sensor.clip[1]), float(moving_sensor.clip[1]) / ratio)
+    ceiling = UNSAFE_FROM * min(float(fixed_sensor.clip[GREEN]), float(moving_sensor.clip[GREEN]) / ratio)
     fixed_noise, moving_noise = fixed_sensor.noise, moving_sensor.noise.divided_by(ratio)
     shot = fixed_noise.shot + moving_noise.shot
     read_variance = fixed_noise.read_variance + moving_noise.read_variance
@@ -92,10 +95,9 @@ def build_pair(fixed: Frame, fixed_sensor: Sensor, moving: Frame, moving_sensor:
                 share=share,
             )
         )
-    # Grey is still this dark where only green has clipped.
-    bright = np.array([0.65 * ceiling], np.float32)
+    bright = np.array([_NEARLY_CLIPPED * ceiling], np.float32)
     _stabilise(bright, np.float32(0), np.float32(1), np.float32(shot), np.float32(read_variance))
-    return Pair(levels=tuple(levels), bright=float(bright[0]) if ratio < 0.8 else None)
+    return Pair(levels=tuple(levels), bright=float(bright[0]) if ratio < MUCH_SHORTER else None)
 
 
 def halve(image: Array, ceiling: float = _NO_CEILING) -> Floats:
@@ -107,6 +109,7 @@ def halve(image: Array, ceiling: float = _NO_CEILING) -> Floats:
 
 @kernel
 def _halve(image: Array, ceiling: np.float32, line: Floats, half: Floats) -> None:
+    """Filter four rows into `line`, and that into a row of `half`."""
     height, width = image.shape
     three = np.float32(3)
     inner = line[1:]

@@ -9,13 +9,16 @@ from burstfuse.align.camera import CameraMotion
 from burstfuse.align.lights import follow_lights
 from burstfuse.align.motion import Motion, enlarge_nodes
 from burstfuse.align.parallax import local_step
-from burstfuse.align.patches import Evidence, after_step, measure
+from burstfuse.align.patches import MATCHES_BELOW, Evidence, after_step, measure
 from burstfuse.align.pyramid import Level, Pair
 from burstfuse.align.search import search_rigid
 from burstfuse.align.subjects import follow_subjects
 from burstfuse.runtime.arrays import Floats
 
-_LEAST_AGREEMENT = 0.3
+# Found on simulated bursts. Of the patches with more than this contrast, these shares must match: in one scene, and on
+# a tripod.
+_STRUCTURED, _LEAST_AGREEMENT, _STILL_AGREEMENT = 6.0, 0.3, 0.5
+# On a tripod, the mean motion and the mean residual stay below these.
 _STILL_PX, _STILL_RESIDUAL = 0.05, 1.5
 
 
@@ -74,7 +77,7 @@ def _as_still(pair: Pair, shape: tuple[int, int]) -> Evidence | None:
         evidence = measure(level, at_rest.flow(level))
         if (
             np.minimum(evidence.residual, 4).mean() > _STILL_RESIDUAL
-            or _agreement(evidence, unknown=1.0, least_share=0) < 0.5
+            or _agreement(evidence, unknown=1.0, least_share=0) < _STILL_AGREEMENT
             or at_rest.updated(at_rest, level, evidence.normal).is_significant
             or np.hypot(*local_step(level, evidence.normal)).mean() > _STILL_PX * level.scale
         ):
@@ -84,10 +87,10 @@ def _as_still(pair: Pair, shape: tuple[int, int]) -> Evidence | None:
 
 def _agreement(evidence: Evidence, *, unknown: float, least_share: float = 0.01) -> float:
     """Return the share of clearly structured patches that match, or `unknown` where too few are to tell."""
-    structured = evidence.contrast > 6
+    structured = evidence.contrast > _STRUCTURED
     if structured.sum() < max(6, int(least_share * structured.size)):
         return unknown
-    return float(np.mean(evidence.mismatch[structured] < 0.15))
+    return float(np.mean(evidence.mismatch[structured] < MATCHES_BELOW))
 
 
 def _without_invented_motion(camera: CameraMotion, local: Floats, level: Level) -> Floats:

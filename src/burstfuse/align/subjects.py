@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from burstfuse.align.motion import NODE_PX, Motion
-from burstfuse.align.patches import Evidence, measure, solve
+from burstfuse.align.patches import MATCHES_BELOW, PULL_X, PULL_Y, XX, YX, YY, Evidence, measure, solve
 from burstfuse.align.pyramid import PATCH, Level, Pair
 from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.jit import helper, kernel
@@ -12,11 +12,17 @@ from burstfuse.runtime.lanes import counting, total, two_rows
 
 _REACH = 22  # Pixels of each level but the finest.
 _SEARCHES = 160  # Full searches per level; the other nodes take over what their neighbours found.
+# Found on simulated bursts. A node is searched when this share of the nodes around it have about this mismatch.
+_SUSPECT_SHARE, _SUSPECT_MISMATCH = 0.3, 0.25
+# A subject's motion must leave at most this share of the scene's residual, and hold in this many of 3 x 3 nodes.
+_MUCH_BETTER, _LEAST_NODES = 0.6, 3
+# A far match must beat a near one by this factor, and is not sought where the near one is within this much of noise.
+_FAR_HANDICAP, _GOOD_ENOUGH = 0.85, 1.5
 
 
 def follow_subjects(pair: Pair, flow_yx_px: Floats, evidence: Evidence) -> Motion:
     """Search anew wherever the smooth flow left a mismatch. `evidence` was measured on the finest level."""
-    suspect = cv2.blur(np.minimum(evidence.mismatch / 0.25, 1), (3, 3)) > 0.3
+    suspect = cv2.blur(np.minimum(evidence.mismatch / _SUSPECT_MISMATCH, 1), (3, 3)) > _SUSPECT_SHARE
     if not suspect.any():
         return Motion(flow_yx_px=flow_yx_px)
     offset = np.zeros((2, *pair.levels[-1].nodes), np.float32)
@@ -25,7 +31,7 @@ def follow_subjects(pair: Pair, flow_yx_px: Floats, evidence: Evidence) -> Motio
         if level is not pair.levels[-1]:
             offset = offset.repeat(2, 1).repeat(2, 2)[:, :rows, :columns]
         scene = np.stack([cv2.resize(plane, (columns, rows), interpolation=cv2.INTER_LINEAR) for plane in flow_yx_px])
-        active = cv2.resize(suspect.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA) > 0.3
+        active = cv2.resize(suspect.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA) > _SUSPECT_SHARE
         base = np.rint(scene / level.scale).astype(np.int64)
         found = np.ascontiguousarray(np.rint(offset / level.scale), np.int64)
         every = 0 if level is pair.levels[0] else 1 + int(active.sum()) // _SEARCHES
@@ -37,8 +43,10 @@ def follow_subjects(pair: Pair, flow_yx_px: Floats, evidence: Evidence) -> Motio
     for _ in range(2):
         subject = _refine(level, subject, moved)
     fit = measure(level, subject, moved)
-    good = moved & (fit.contrast > 0) & (fit.mismatch < 0.15) & (fit.residual < 0.6 * evidence.residual)
-    good &= _similar_neighbours(subject, good, np.ones((1, *good.shape), np.float32))[0] >= 3
+    good = (
+        moved & (fit.contrast > 0) & (fit.mismatch < MATCHES_BELOW) & (fit.residual < _MUCH_BETTER * evidence.residual)
+    )
+    good &= _similar_neighbours(subject, good, np.ones((1, *good.shape), np.float32))[0] >= _LEAST_NODES
     if not good.any():
         return Motion(flow_yx_px=flow_yx_px)
 
@@ -56,11 +64,11 @@ def _refine(level: Level, flow: Floats, active: Array) -> Floats:
     """Take one sub-pixel step, pooling the evidence of neighbours that move alike."""
     normal = measure(level, flow, active).normal
     # The pull towards each neighbour's own best flow, as a pull from zero.
-    normal[3] += normal[0] * flow[0] + normal[1] * flow[1]
-    normal[4] += normal[1] * flow[0] + normal[2] * flow[1]
+    normal[PULL_Y] += normal[YY] * flow[0] + normal[YX] * flow[1]
+    normal[PULL_X] += normal[YX] * flow[0] + normal[XX] * flow[1]
     pooled = _similar_neighbours(flow, active, normal).astype(np.float64)
-    pooled[3] -= pooled[0] * flow[0] + pooled[1] * flow[1]
-    pooled[4] -= pooled[1] * flow[0] + pooled[2] * flow[1]
+    pooled[PULL_Y] -= pooled[YY] * flow[0] + pooled[YX] * flow[1]
+    pooled[PULL_X] -= pooled[YX] * flow[0] + pooled[XX] * flow[1]
     return flow + np.clip(solve(pooled, 0.25), -2, 2).astype(np.float32)
 
 
@@ -72,6 +80,7 @@ def _similar_neighbours(flow: Floats, active: Array, planes: Floats) -> Floats:
 
 @kernel
 def _pool_similar(flow: Floats, active: Array, planes: Floats, sums: Floats) -> None:
+    """Sum `planes` over those of 3 x 3 active nodes whose flow is within a quarter of a node of the middle one's."""
     rows, columns = active.shape
     for i in range(rows):
         for j in range(columns):
@@ -86,6 +95,7 @@ def _pool_similar(flow: Floats, active: Array, planes: Floats, sums: Floats) -> 
 
 @helper
 def _cost(fixed: Floats, moving: Floats, top: int, left: int, down: int, right: int, bound: np.float32) -> np.float32:
+    """Return a patch's sum of squared differences at an offset, or `bound` if that leaves the image."""
     y, x = top + down, left + right
     if min(y, x) < 0 or y > moving.shape[0] - PATCH or x > moving.shape[1] - PATCH:
         return bound
@@ -124,9 +134,9 @@ def _match(
                 elif candidate == 10:
                     y, x, reach = best_y, best_x, 1
                 elif candidate == 11:
-                    if best < 1.5 * noise:
+                    if best < _GOOD_ENOUGH * noise:
                         break
-                    reach, handicap = _REACH, np.float32(0.85)
+                    reach, handicap = _REACH, np.float32(_FAR_HANDICAP)
                 bound = best * handicap
                 for dy in range(y - reach, y + reach + 1):
                     for dx in range(x - reach, x + reach + 1):

@@ -41,6 +41,8 @@ from burstfuse.runtime.lanes import (
 
 # A window reaches this far beyond the pixels that it shows. Their cells use samples up to the second distance.
 _MARGIN_PX, _USED_PX = 6, 2
+# The lines of `_average_cells`, which sum four rows: three colours' values, then their taps, and the highest sample.
+_TAPS, _PEAKS = 3, 6
 _KNEE_SIGMAS = 6.0  # No read noise reaches further below black.
 
 
@@ -152,6 +154,7 @@ def _follow_flow(flow: Floats, top: int, left: int, axis: int, margin: int, posi
 def _cut_window(
     samples: Array, cfa: Array, black: Floats, gain: np.float32, top: int, left: int, radiance: Floats, colours: Array
 ) -> None:
+    """Fill a window with (counts - black) * gain and with each sample's colour, mirroring the frame at its edges."""
     layers, height, width = radiance.shape
     period, columns = cfa.shape[1], np.empty(width, np.int64)
     row_colours, row_black = np.empty((period, width), np.uint8), np.empty((period, width), np.float32)
@@ -184,8 +187,7 @@ def _cut_window(
 def _average_cells(radiance: Floats, colours: Array, per_clip: Floats, cells: Floats) -> None:
     """Fill all cells but the outermost, which the window's margin keeps out of use."""
     layers, _, width = radiance.shape
-    # Down each column: three sums, three counts and the peak.
-    lines, pixels, inner = np.empty((7, width), np.float32), runs(0, width), runs(1, cells.shape[2] - 1)
+    lines, pixels, inner = np.empty((_PEAKS + 1, width), np.float32), runs(0, width), runs(1, cells.shape[2] - 1)
     for row in range(1, cells.shape[1] - 1):
         for x in pixels:
             red = green = blue = reds = greens = blues = peak = counting(0) * 0
@@ -193,16 +195,20 @@ def _average_cells(radiance: Floats, colours: Array, per_clip: Floats, cells: Fl
                 for step in range(4):
                     at, tap = (layer, 2 * row - 1 + step, x), 3 if 0 < step < 3 else 1
                     value, colour = load(radiance, at), load(colours, at)
-                    r, g, b = where(colour == 0, tap, 0), where(colour == 1, tap, 0), where(colour == 2, tap, 0)
+                    r, g, b = (
+                        where(colour == RED, tap, 0),
+                        where(colour == GREEN, tap, 0),
+                        where(colour == BLUE, tap, 0),
+                    )
                     red, green, blue = red + r * value, green + g * value, blue + b * value
                     reds, greens, blues = reds + r, greens + g, blues + b
-                    peak = max(peak, value * by_colour(colour, per_clip[0], per_clip[1], per_clip[2]))
+                    peak = max(peak, value * by_colour(colour, per_clip[RED], per_clip[GREEN], per_clip[BLUE]))
             for line, sums in enumerate((red, green, blue, reds, greens, blues, peak)):
                 store(lines, (line, x), sums)
         for x in inner:
             for colour in range(3):
-                store(cells, (colour, row, x), _across(lines, colour, x) / _across(lines, 3 + colour, x))
-            before, after = (6, 2 * x - 1), (6, 2 * x + 1)
+                store(cells, (colour, row, x), _across(lines, colour, x) / _across(lines, _TAPS + colour, x))
+            before, after = (_PEAKS, 2 * x - 1), (_PEAKS, 2 * x + 1)
             peak = max(max(evens(lines, before), odds(lines, before)), max(evens(lines, after), odds(lines, after)))
             store(cells, (PEAK, row, x), peak)
 
@@ -215,6 +221,7 @@ def _across(lines: Floats, line: int, cell: int) -> Lanes:
 
 @loop
 def _warp_cells(own: Floats, positions: Floats, extent: tuple[int, ...], cells: Floats) -> None:
+    """Resample the window's `own` cells bilinearly. `extent` is the frame's top, left, bottom and right in it."""
     stride, starts = own.shape[2], runs(0, cells.shape[2])
     top, left, bottom, right = extent[0] - 0.5, extent[1] - 0.5, extent[2] - 1, extent[3] - 1
     for row in range(cells.shape[1]):

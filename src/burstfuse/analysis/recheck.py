@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from burstfuse.align.cells import GREY_VARIANCE
+from burstfuse.align.cells import BLUE, COVERED, GREEN, GREY_VARIANCE, PEAK, RED
 from burstfuse.align.source import Source
 from burstfuse.align.view import view_frame
+from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.noise import NoiseModel, checked_against
 from burstfuse.core.tiles import Box
 from burstfuse.runtime.arrays import Array, Floats
@@ -79,13 +80,13 @@ def _grey_blocks(source: Source) -> _Blocks:
         spans.append([(int(start) // 2 * 2, side) for start in starts])
     boxes = [Box(top, left, height, width) for top, height in spans[0] for left, width in spans[1]]
     views = [view_frame(source, source.motion.flow_yx_px, box) for box in boxes]
-    red, green, blue, peak, covered, _ = _blocks(np.concatenate([view.cells for view in views], 1))
+    cells = _blocks(np.concatenate([view.cells for view in views], 1))
     fraction = _blocks(np.concatenate([view.positions for view in views], 1))[..., 4::9] / 2 % 1
     gain = GREY_VARIANCE * np.prod(1 - 2 * (1 - _CORRELATION) * fraction * (1 - fraction), 0).mean(1)
     if len(source.frame.cfa) == 3:
         gain *= 6 / 16
-    usable = (peak.max(1) < 0.95) & (covered.min(1) > 0)
-    return _Blocks((red + 2 * green + blue) / 4, gain, usable, source.exposure)
+    usable = (cells[PEAK].max(1) < UNSAFE_FROM) & (cells[COVERED].min(1) > 0)
+    return _Blocks((cells[RED] + 2 * cells[GREEN] + cells[BLUE]) / 4, gain, usable, source.exposure)
 
 
 def _blocks(planes: Floats) -> Floats:

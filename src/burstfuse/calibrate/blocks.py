@@ -41,6 +41,7 @@ def colour_means(frame: Frame, blocks: Floats) -> Floats:
 
 @kernel
 def _cut_blocks(samples: Array, corners_yx: Array, black: Floats, gain: np.float32, blocks: Floats) -> None:
+    """Fill each block with (counts - black) * gain."""
     count, layers, side, _ = blocks.shape
     for block in range(count):
         top, left = np.uint64(corners_yx[block, 0]), np.uint64(corners_yx[block, 1])

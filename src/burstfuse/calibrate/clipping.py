@@ -72,6 +72,7 @@ def _plateau(counts: Array) -> float | None:
 
 @kernel
 def _count_bright(samples: Array, top: int, colours: Array, black: float, scale: float, counts: Array) -> None:
+    """Add the bright samples of a band of rows to each colour's histogram."""
     last = counts.shape[1] - 1
     threshold = np.float32(black + _FIRST_BIN / scale)
     for layer in range(samples.shape[0]):

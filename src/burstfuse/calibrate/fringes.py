@@ -1,5 +1,7 @@
 """Lateral chromatic aberration: by how much a lens draws red and blue larger or smaller than green."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -19,6 +21,7 @@ _MOST_PX = 8.0
 _SIDE, _MARGIN, _BLOCKS, _KEPT = 36, 8, 1400, 400
 _USUAL_PX = np.array([3.0, 1.0, 0.3, 0.3])
 _STEPS = 4
+_RADII = np.linspace(0, 1, 9).tolist()
 # A lens is corrected when one colour's shift is this many standard errors from none, which a scene's own colours do not
 # reach, and this large somewhere. Below that, moving the samples costs more detail than the fringes do.
 _SIGMAS, _LEAST_PX = 15.0, 0.5
@@ -51,9 +54,11 @@ def measure_fringes(frame: Frame, sensor: Sensor) -> Floats | None:
 
 def reach_px(terms: Array) -> float:
     """Return a bound on the shifts that (..., 4) terms describe."""
-    radii = np.linspace(0, 1, 9)
-    radial = abs(terms[..., LINEAR, None] * radii + terms[..., CUBIC, None] * radii**3).max(-1)
-    return float(np.max(radial + np.hypot(terms[..., DOWN], terms[..., ACROSS])))
+    return max(
+        max(abs(own[LINEAR] * radius + own[CUBIC] * radius**3) for radius in _RADII)
+        + math.hypot(own[DOWN], own[ACROSS])
+        for own in terms.reshape(-1, 4).tolist()
+    )
 
 
 def _smooth_roots(blocks: Floats, frame: Frame, sensor: Sensor) -> list[Floats]:

@@ -22,6 +22,8 @@ _SIDE, _BLOCKS = 12, 4000
 _LOWEST = 0.5
 _FROZEN = 0.15  # The share of the noise's variance below which samples cannot be following light.
 _LEAST_BLOCKS = 3
+_ALIKE = 0.97  # Colours within this share of each other have equal counts.
+_MID_TONES = 0.2, 0.65  # As shares of the brightest block.
 
 
 class BrightBlocks:
@@ -33,6 +35,7 @@ class BrightBlocks:
         self._blocks = block_signals(self._frame, self._corners, _SIDE)
         self._means = colour_means(self._frame, self._blocks)
         self.tops: Floats = self._means.max(0)
+        self._middle = (self._means > _MID_TONES[0] * self.tops) & (self._means < _MID_TONES[1] * self.tops)
 
     def lowest_saturation(self, clip: Floats, noise: NoiseModel) -> Floats:
         """Return the (3,) `clip`, lowered to where the first photosites of each colour are full."""
@@ -44,7 +47,7 @@ class BrightBlocks:
         below = colour_means(frame, (self._blocks < 0.997 * clip[colours]).astype(np.float32)) > 0.8
         if (bright & below).sum(0).max() < _LEAST_BLOCKS:
             return clip
-        middle, full = (means > 0.2 * self.tops) & (means < 0.65 * self.tops), np.zeros_like(bright)
+        middle, full = self._middle, np.zeros_like(bright)
         for accused in self._accusations(noise.variance(means)):
             if (accused & middle).sum() <= 0.05 * middle.sum():
                 full |= accused & bright
@@ -69,7 +72,7 @@ class BrightBlocks:
             blocks[..., step:] - blocks[..., :-step]
         )
         if frame.camera.colour.neutral.min() < 0.85:  # Equal counts in all colours would be a vivid magenta.
-            yield (means.min(1) > 0.97 * means.max(1))[:, None] & (self.tops.min() > 0.97 * self.tops.max())
+            yield (means.min(1) > _ALIKE * means.max(1))[:, None] & (self.tops.min() > _ALIKE * self.tops.max())
         if len(self._frames) > 1:
             yield lacks_noise(blocks - block_signals(self._frames[-2], self._corners, _SIDE))
             yield self._outshone()
@@ -77,7 +80,7 @@ class BrightBlocks:
     def _outshone(self) -> Array:
         """Return where the darkest frame shows more light than this one ever records, with room for shake."""
         darker = colour_means(self._frame, block_signals(self._frames[0], self._corners, _SIDE))
-        fair = (self._means > 0.1 * self.tops) & (self._means < 0.65 * self.tops) & (darker > 0)
+        fair = self._middle & (darker > 0)
         ratio = np.median(self._means[fair] / darker[fair]) if fair.sum() > 10 else 0.0
         rows = len(np.unique(self._corners[:, 0]))
         least = cv2.erode(darker.reshape(rows, -1, 3), None).reshape(-1, 3)

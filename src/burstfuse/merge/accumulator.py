@@ -7,6 +7,7 @@ import numpy as np
 
 from burstfuse.align.cells import FADE_TO
 from burstfuse.align.motion import NODE_PX
+from burstfuse.align.pyramid import MUCH_SHORTER
 from burstfuse.align.source import Source
 from burstfuse.align.view import View, view_frame
 from burstfuse.core.grid import Grid
@@ -14,7 +15,7 @@ from burstfuse.core.tiles import Box
 from burstfuse.merge.running import BLUR, CEILING, CLIPPED, READ, SHOT, WEIGHT
 from burstfuse.merge.tile import MergedTile
 from burstfuse.merge.usage import Tally
-from burstfuse.merge.weights import MUCH_SHORTER, Weigher
+from burstfuse.merge.weights import Weigher
 from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.jit import helper, kernel
 from burstfuse.runtime.lanes import (

@@ -8,6 +8,7 @@ that is clipped, holds the first shorter frame.
 import numpy as np
 
 from burstfuse.align.cells import BLUE, FADE_FROM, FADE_TO, GREEN, PEAK, RED
+from burstfuse.align.pyramid import MUCH_SHORTER
 from burstfuse.align.source import Source
 from burstfuse.align.view import View
 from burstfuse.merge.disagreement import Disagreement, Tolerances, disagreement
@@ -17,7 +18,6 @@ from burstfuse.runtime.filters import around, box_mean, ramp
 from burstfuse.runtime.jit import kernel, loop
 from burstfuse.runtime.lanes import load, runs, store
 
-MUCH_SHORTER = 0.8  # An exposure under this share of another is a step of a bracket, and not a drifting shutter.
 TOLERANCES = Tolerances()
 # A clipped reference keeps this share of the shortest frame's weight, for where no other frame can be trusted.
 _LAST_RESORT = 2e-3

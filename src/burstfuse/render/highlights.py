@@ -14,14 +14,18 @@ from burstfuse.core.tiles import GRID_PX, Box
 from burstfuse.merge.tile import MergedTile
 from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.filters import ramp
-from burstfuse.runtime.jit import helper, kernel
+from burstfuse.runtime.jit import helper, rare_kernel
 from burstfuse.runtime.parallel import parallel_map
 
 _FULL = 255  # Shares are stored as bytes.
 _LAST_COLOUR = 3  # The plane of `_Loss.shares` that says how near to clipping the least clipped colour is.
 _HUE_WEIGHT = 3  # The plane of the hues that holds their weight.
 _SURROUNDINGS_CELLS = 13
-_HUE_TOLERANCE = 0.15
+_HUE_TOLERANCE = 0.15  # A hue that misses the measured colours by this share is believed by half.
+_FADE_PER_OCTAVE = 0.97  # Surroundings count a little less with each doubling of their distance.
+# As shares of the clipping level: where samples and restored values turn from sound to full; and where a pixel starts
+# to count, and counts in full, as the surroundings of a highlight.
+_FULL_FROM, _FULL_AT, _NEAR_FROM, _NEAR_AT = 0.965, 0.99, 0.6, 0.95
 
 
 class _Loss(NamedTuple):
@@ -85,11 +89,11 @@ def _spread(sums: Floats) -> Floats:
     sums = cv2.blur(sums, (3, 3))
     wider = 0.0
     if max(sums.shape[:2]) > 2:
-        wider = 0.97 * cv2.pyrUp(_spread(3 * cv2.pyrDown(sums)), dstsize=sums.shape[1::-1])
+        wider = _FADE_PER_OCTAVE * cv2.pyrUp(_spread(3 * cv2.pyrDown(sums)), dstsize=sums.shape[1::-1])
     return (sums + wider) / (sums[..., _HUE_WEIGHT:] + 1)
 
 
-@kernel
+@rare_kernel
 def _find_losses(
     rgb: Floats, sums: Floats, weights: Floats, clipped: Floats, ceiling: Floats, per_clip: Floats, shares: Array
 ) -> None:
@@ -103,21 +107,21 @@ def _find_losses(
             for colour in range(3):
                 full = ceiling[y, x] / per_clip[colour]
                 fill, lost = rgb[colour, y, x] / full, np.float32(0)
-                if fill > 0.6:
+                if fill > _NEAR_FROM:
                     filled = total = np.float32(1e-12)
                     for i in range(max(y - 1, 0), min(y + 2, height)):
                         for j in range(max(x - 1, 0), min(x + 2, width)):
                             weight = weights[colour, i, j]
-                            filled += weight * ramp(sums[colour, i, j] / (weight * full + 1e-20), 0.965, 0.99)
+                            filled += weight * ramp(sums[colour, i, j] / (weight * full + 1e-20), _FULL_FROM, _FULL_AT)
                             total += weight
                     share = filled / total if total > 1e-9 else ramp(fill, 0.9, 1)
-                    lost = max(ramp(share, 0.5, 0.9), ramp(share, 0.05, 0.25) * ramp(fill, 0.965, 0.995))
+                    lost = max(ramp(share, 0.5, 0.9), ramp(share, 0.05, 0.25) * ramp(fill, _FULL_FROM, _FULL_AT))
                 shares[colour, y, x] = np.uint8(_FULL * lost * min(2 * clipped[y, x], 1))
                 least = min(least, max(fill, lost))
             shares[_LAST_COLOUR, y, x] = np.uint8(_FULL * ramp(least, 0.7, 1))
 
 
-@kernel
+@rare_kernel
 def _sum_hues(
     rgb: Floats, balanced: Floats, near: Floats, spoilt: Array, ceiling: Floats, per_clip: Floats, hues: Floats
 ) -> None:
@@ -126,7 +130,7 @@ def _sum_hues(
         for x in range(rgb.shape[2]):
             if near[y // 2, x // 2] > 0.02 and spoilt[y, x] < _FULL // 2:
                 fill = max(rgb[0, y, x] * per_clip[0], rgb[1, y, x] * per_clip[1], rgb[2, y, x] * per_clip[2])
-                weight = ramp(fill / ceiling[y, x], 0.6, 0.95) ** 2
+                weight = ramp(fill / ceiling[y, x], _NEAR_FROM, _NEAR_AT) ** 2
                 brightness = abs(balanced[0, y, x]) + abs(balanced[1, y, x]) + abs(balanced[2, y, x]) + 1e-12
                 for colour in range(3):
                     hues[y // GRID_PX, x // GRID_PX, colour] += weight * balanced[colour, y, x] / brightness
@@ -138,8 +142,9 @@ def _raised(value: float, lost: float, target: float) -> float:
     return value + lost * max(target - value, 0)
 
 
-@kernel
+@rare_kernel
 def _rebuild(rgb: Floats, top: int, left: int, shares: Array, hues: Floats, neutral: Floats) -> None:
+    """Raise each lost colour towards a blend of the surroundings' hue and grey, at the measured colours' brightness."""
     seen, lost, hue = np.empty(3), np.empty(3), np.empty(3)
     for y in range(shares.shape[1]):
         for x in range(shares.shape[2]):

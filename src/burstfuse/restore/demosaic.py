@@ -7,6 +7,7 @@ demosaicking (2005). Every sample, less its colour difference, then gives the gr
 
 import numpy as np
 
+from burstfuse.align.cells import BLUE, GREEN, RED
 from burstfuse.restore.roots import Roots
 from burstfuse.runtime.arrays import Floats
 from burstfuse.runtime.jit import helper, kernel
@@ -14,7 +15,12 @@ from burstfuse.runtime.lanes import Lanes, doubled, load, runs, store
 
 # The three passes follow one another down the tile, so each keeps only this many rows, which stay in the cache.
 _ROWS = 8
-_ROUGHNESS = 4
+# A row's planes for each way: red less green times its confidence, that confidence, the same for blue, and how unsteady
+# the two differences are along that way.
+_RED_SUM, _RED_WEIGHT, _BLUE_SUM, _BLUE_WEIGHT, _ROUGHNESS = range(5)
+_DOWN, _ACROSS = range(2)
+_NOISE_ROUGHNESS = 12.5  # What noise of unit variance adds to the roughness of 5 x 5 pixels.
+_SIDEWAYS = 0.35  # The weight of the lines to either side, which hold the colour that a pixel's own line lacks.
 
 
 def demosaic(roots: Roots) -> Floats:
@@ -22,14 +28,14 @@ def demosaic(roots: Roots) -> Floats:
     if not roots.is_mosaic:
         return roots.values.copy()
     out = np.empty_like(roots.values)
-    # By row and direction (down, then across): for red and for blue, confidence times difference, and confidence.
-    raw, smooth = (np.zeros((_ROWS, 2, planes, out.shape[2]), np.float32) for planes in (4, 5))
+    raw, smooth = (np.zeros((_ROWS, 2, planes, out.shape[2]), np.float32) for planes in (_ROUGHNESS, _ROUGHNESS + 1))
     _demosaic(roots.values, roots.weights, roots.variance, raw, smooth, out)
     return out
 
 
 @kernel
 def _demosaic(values: Floats, weights: Floats, variance: Floats, raw: Floats, smooth: Floats, out: Floats) -> None:
+    """Run three passes down the tile: differences, their means along each way, and the blend of the two ways."""
     _, height, width = out.shape
     starts, roughness = runs(2, width - 2), np.zeros((2, width), np.float32)
     for y in range(-4, height):
@@ -46,18 +52,20 @@ def _demosaic(values: Floats, weights: Floats, variance: Floats, raw: Floats, sm
                     sums += load(smooth, ((y + step) % _ROWS, way, _ROUGHNESS, x))
                 store(roughness, (way, x), sums)
         for x in starts:
-            noise = 12.5 * doubled(variance, (y // 2, x // 2)) + 1e-19
-            down, across = _sum_of_five(roughness, 0, x) + noise, _sum_of_five(roughness, 1, x) + noise
+            noise = _NOISE_ROUGHNESS * doubled(variance, (y // 2, x // 2)) + 1e-19
+            down, across = _sum_of_five(roughness, _DOWN, x) + noise, _sum_of_five(roughness, _ACROSS, x) + noise
             ratio = across / (across + down)
             along_rows = (1 - ratio) * (1 - ratio) / ((1 - ratio) * (1 - ratio) + ratio * ratio)
-            red = _blend(smooth, 0, y, x, along_rows) / max(_blend(smooth, 1, y, x, along_rows), 1e-9)
-            blue = _blend(smooth, 2, y, x, along_rows) / max(_blend(smooth, 3, y, x, along_rows), 1e-9)
-            green = load(weights, (1, y, x)) * load(values, (1, y, x))
-            green += load(weights, (0, y, x)) * (load(values, (0, y, x)) - red)
-            green += load(weights, (2, y, x)) * (load(values, (2, y, x)) - blue)
-            store(out, (0, y, x), green + red)
-            store(out, (1, y, x), green)
-            store(out, (2, y, x), green + blue)
+            red = _blend(smooth, _RED_SUM, y, x, along_rows) / max(_blend(smooth, _RED_WEIGHT, y, x, along_rows), 1e-9)
+            blue = _blend(smooth, _BLUE_SUM, y, x, along_rows) / max(
+                _blend(smooth, _BLUE_WEIGHT, y, x, along_rows), 1e-9
+            )
+            green = load(weights, (GREEN, y, x)) * load(values, (GREEN, y, x))
+            green += load(weights, (RED, y, x)) * (load(values, (RED, y, x)) - red)
+            green += load(weights, (BLUE, y, x)) * (load(values, (BLUE, y, x)) - blue)
+            store(out, (RED, y, x), green + red)
+            store(out, (GREEN, y, x), green)
+            store(out, (BLUE, y, x), green + blue)
         for colour in range(3):
             out[colour, y, 0] = out[colour, y, 1] = out[colour, y, 2]
             out[colour, y, width - 1] = out[colour, y, width - 2] = out[colour, y, width - 3]
@@ -65,6 +73,7 @@ def _demosaic(values: Floats, weights: Floats, variance: Floats, raw: Floats, sm
 
 @helper
 def _pooled(values: Floats, weights: Floats, colour: int, y: int, x: int, way: int) -> tuple[Lanes, Lanes]:
+    """Return a colour's weighted sum and weight over three pixels along one way."""
     before, here, after = (colour, y - 1 + way, x - way), (colour, y, x), (colour, y + 1 - way, x + way)
     a, b, c = load(weights, before), 2 * load(weights, here), load(weights, after)
     return a * load(values, before) + b * load(values, here) + c * load(values, after), a + b + c
@@ -72,8 +81,9 @@ def _pooled(values: Floats, weights: Floats, colour: int, y: int, x: int, way: i
 
 @helper
 def _differences(values: Floats, weights: Floats, y: int, x: int, raw: Floats, row: int) -> None:
+    """Store red and blue less green, each with the harmonic mean of the two colours' weights as its confidence."""
     for way in range(2):
-        green_sum, green_weight = _pooled(values, weights, 1, y, x, way)
+        green_sum, green_weight = _pooled(values, weights, GREEN, y, x, way)
         for side in range(0, 3, 2):
             own_sum, own_weight = _pooled(values, weights, side, y, x, way)
             scale = 1 / (own_weight + green_weight + 1e-6)
@@ -93,6 +103,7 @@ def _along(raw: Floats, row: int, way: int, plane: int, x: int) -> Lanes:
 
 @helper
 def _smooth_along(raw: Floats, row: int, x: int, smooth: Floats) -> None:
+    """Store the sums over five pixels along each way, and how far the middle one lies from their mean."""
     for way in range(2):
         squares = weight = load(raw, (row, way, 0, x)) * 0
         for side in range(0, 3, 2):
@@ -115,8 +126,9 @@ def _sum_of_five(lines: Floats, line: int, x: int) -> Lanes:
 
 @helper
 def _blend(smooth: Floats, plane: int, y: int, x: int, along_rows: Lanes) -> Lanes:
+    """Mix the two ways' sums, with the share `along_rows` for the one across."""
     above, here, below = (y - 1) % _ROWS, y % _ROWS, (y + 1) % _ROWS
-    across = 0.35 * (load(smooth, (above, 1, plane, x)) + load(smooth, (below, 1, plane, x)))
-    down = 0.35 * (load(smooth, (here, 0, plane, x - 1)) + load(smooth, (here, 0, plane, x + 1)))
-    across, down = across + load(smooth, (here, 1, plane, x)), down + load(smooth, (here, 0, plane, x))
+    across = _SIDEWAYS * (load(smooth, (above, _ACROSS, plane, x)) + load(smooth, (below, _ACROSS, plane, x)))
+    down = _SIDEWAYS * (load(smooth, (here, _DOWN, plane, x - 1)) + load(smooth, (here, _DOWN, plane, x + 1)))
+    across, down = across + load(smooth, (here, _ACROSS, plane, x)), down + load(smooth, (here, _DOWN, plane, x))
     return along_rows * across + (1 - along_rows) * down

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from burstfuse.align.cells import BLUE, GREEN, RED
 from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.merge.tile import MergedTile
 from burstfuse.restore.roots import PAD_PX, Roots, radiance_of
@@ -40,14 +41,15 @@ def _steps(
     knee_root: Floats,
     steps: Floats,
 ) -> None:
+    """Fill in (sample - estimate) / (the slope of radiance against root at the estimate)."""
     layers, height, width = steps.shape
     starts = runs(0, width)
     for layer in range(layers):
         for y in range(height):
             for x in starts:
                 colour, sample = load(colours, (layer, y, x)), load(radiance, (layer, top + y, left + x))
-                clipped = sample > by_colour(colour, clip[0], clip[1], clip[2])
-                sample *= by_colour(colour, gains[0], gains[1], gains[2])
+                clipped = sample > by_colour(colour, clip[RED], clip[GREEN], clip[BLUE])
+                sample *= by_colour(colour, gains[RED], gains[GREEN], gains[BLUE])
                 knee, root = load(knee_root, (PAD_PX + y, PAD_PX + x)), own_colour(estimate, colour, y, x)
                 step = (sample - radiance_of(root, knee)) / (2 * (knee + max(root, 0)))
                 # A clipped sample is only a lower bound.
@@ -57,4 +59,4 @@ def _steps(
 @helper
 def own_colour(padded: Floats, colour: Lanes, y: int, x: int) -> Lanes:
     y, x = PAD_PX + y, PAD_PX + x
-    return by_colour(colour, load(padded, (0, y, x)), load(padded, (1, y, x)), load(padded, (2, y, x)))
+    return by_colour(colour, load(padded, (RED, y, x)), load(padded, (GREEN, y, x)), load(padded, (BLUE, y, x)))

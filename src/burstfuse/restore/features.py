@@ -12,23 +12,36 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from burstfuse.align.cells import FADE_TO
+from burstfuse.align.cells import FADE_TO, GREEN
 from burstfuse.merge.tile import MergedTile
+from burstfuse.restore.channels import (
+    BLUR,
+    BRIGHTNESS,
+    BROAD,
+    CHANNELS,
+    CLIPPING,
+    COVERAGE,
+    FINE,
+    LEFTOVERS,
+    MEDIUM,
+    NOISE,
+    PIXEL_PLANES,
+    REFERENCE_BY_COLOUR,
+    REFERENCE_BY_PIXEL,
+    REFERENCE_NOISE,
+)
 from burstfuse.restore.demosaic import demosaic
 from burstfuse.restore.deviation import reference_deviation
-from burstfuse.restore.roots import PAD_PX, Roots, pad_cells, to_roots
+from burstfuse.restore.roots import PAD_PX, Roots, noise_gain, pad_cells, to_roots
 from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.filters import box_mean
 from burstfuse.runtime.jit import helper, kernel
 from burstfuse.runtime.lanes import LANES, Lanes, counting, doubled, evens, floor, load, odds, runs, sqrt, store, where
 
-# The first planes have a value per pixel, and so four channels each, in the order of a pixel unshuffle:
-# fine detail (RGB), red and blue samples less the demosaic, red and blue weights, and the reference's deviation.
-PIXEL_PLANES = 8
-# The rest have one channel each: the reference's deviation (RGB), medium and broad detail (RGB each), brightness (RGB),
-# noise, the reference's noise, blur, and clipping (1 in all frames, -1 in the reference alone).
-CHANNELS = 4 * PIXEL_PLANES + 16
-_CELLS = 4 * PIXEL_PLANES
+__all__ = ["CHANNELS", "PIXEL_PLANES", "Features", "encode"]
+
+_LIMIT = 8  # No feature passes this.
+# The factors and offsets in this file only centre each feature, and give it a spread of about 1 on simulated bursts.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -63,30 +76,30 @@ def encode(tile: MergedTile, gains: Floats) -> Features:
     scale = np.sqrt(roots.variance + 0.25 * cv2.GaussianBlur(energy, (5, 5), 0))
 
     channels = np.empty((CHANNELS, rows, columns), np.float32)
-    channels[_CELLS - 4 : _CELLS + 3] = 0
+    channels[REFERENCE_BY_PIXEL:MEDIUM] = 0
     _pixel_planes(base, cells, roots.values, roots.weights, 1 / scale, channels)
     view, noise = tile.reference, tile.reference_sensor.noise
-    reference_variance = pad_cells(noise.variance(tile.level)) * np.float32(gains**2 @ (0.25, 0.5, 0.25))
-    reference_variance /= (2 * (cv2.resize(roots.knee_root, (columns, rows)) + np.maximum(cells[1], 0))) ** 2
+    reference_variance = pad_cells(noise.variance(tile.level)) * noise_gain(gains)
+    reference_variance /= (2 * (cv2.resize(roots.knee_root, (columns, rows)) + np.maximum(cells[GREEN], 0))) ** 2
     unit = 1 / np.sqrt(reference_variance + scale**2)
     # Given the reference, the network would take out even a blend that the user asked for.
     _reference_planes(*reference_deviation(tile, roots, base), unit * np.float32(min(tile.deghost, 1)), channels)
 
     for colour, plane in enumerate(cells):
         medium = box_mean(plane, 5)
-        _detail_planes(plane, medium, box_mean(medium, 13), scale, channels, _CELLS + 3 + colour)
-        channels[_CELLS + 9 + colour] = 0.5 * np.log(1 + np.maximum(plane, 0) / scale) - 1
-    channels[_CELLS + 12] = 3 * np.sqrt(roots.variance) / scale - 1.5
-    channels[_CELLS + 13] = 2 * unit * scale - 1
-    channels[_CELLS + 14] = 2 * np.clip(roots.blur_px2, -0.5, 2) - 0.5
-    channels[_CELLS + 15] = pad_cells(2 * tile.clipped - (view.peak > FADE_TO))
+        _detail_planes(plane, medium, box_mean(medium, 13), scale, channels, colour)
+        channels[BRIGHTNESS + colour] = 0.5 * np.log(1 + np.maximum(plane, 0) / scale) - 1
+    channels[NOISE] = 3 * np.sqrt(roots.variance) / scale - 1.5
+    channels[REFERENCE_NOISE] = 2 * unit * scale - 1
+    channels[BLUR] = 2 * np.clip(roots.blur_px2, -0.5, 2) - 0.5
+    channels[CLIPPING] = pad_cells(2 * tile.clipped - (view.peak > FADE_TO))
     return Features(channels=channels, base=base, scale=scale, roots=roots)
 
 
 @helper
 def _limited(value: Lanes) -> Lanes:
-    """Nearly the identity for the usual values, and never beyond 8."""
-    return value / sqrt(1 + value * value * (1 / 64))
+    """Nearly the identity for the usual values, and never beyond `_LIMIT`."""
+    return value / sqrt(1 + value * value * (1 / _LIMIT**2))
 
 
 @helper
@@ -97,15 +110,17 @@ def _site(planes: Array, plane: int, row: int, column: int, site: int) -> Lanes:
 
 
 @kernel
-def _detail_planes(fine: Floats, medium: Floats, broad: Floats, scale: Floats, out: Floats, channel: int) -> None:
+def _detail_planes(fine: Floats, medium: Floats, broad: Floats, scale: Floats, out: Floats, colour: int) -> None:
+    """Fill one colour's medium and broad detail, from its cells and their two means."""
     for at in runs(0, fine.size):
         middle, unit = load(medium, (0, at)), 1 / load(scale, (0, at))
-        store(out, (channel, 0, at), _limited((load(fine, (0, at)) - middle) * unit))
-        store(out, (channel + 3, 0, at), _limited((middle - load(broad, (0, at))) * unit))
+        store(out, (MEDIUM + colour, 0, at), _limited((load(fine, (0, at)) - middle) * unit))
+        store(out, (BROAD + colour, 0, at), _limited((middle - load(broad, (0, at))) * unit))
 
 
 @kernel
 def _fine_energy(base: Floats, cells: Floats, energy: Floats) -> None:
+    """Fill in the mean square of each cell's twelve values about its smoothed colours."""
     starts = runs(0, energy.shape[1])
     for row in range(len(energy)):
         for x in starts:
@@ -119,6 +134,7 @@ def _fine_energy(base: Floats, cells: Floats, energy: Floats) -> None:
 
 @kernel
 def _pixel_planes(base: Floats, cells: Floats, values: Floats, weights: Floats, unit: Floats, out: Floats) -> None:
+    """Fill the fine detail, the leftovers and the coverage."""
     starts = runs(0, unit.shape[1])
     for colour in range(3):
         for row in range(len(unit)):
@@ -126,16 +142,17 @@ def _pixel_planes(base: Floats, cells: Floats, values: Floats, weights: Floats, 
                 mean, per_scale = load(cells, (colour, row, x)), load(unit, (row, x))
                 for site in range(4):
                     estimate = _site(base, colour, row, x, site)
-                    store(out, (4 * colour + site, row, x), 0.7 * (estimate - mean) * per_scale)
-                    if colour != 1:
+                    store(out, (FINE + 4 * colour + site, row, x), 0.7 * (estimate - mean) * per_scale)
+                    if colour != GREEN:
                         value, weight = _site(values, colour, row, x, site), _site(weights, colour, row, x, site)
                         rest = _limited(4 * (value - estimate) * weight * per_scale)
-                        store(out, (12 + 2 * colour + site, row, x), rest)
-                        store(out, (20 + 2 * colour + site, row, x), 3 * weight - 0.75)
+                        store(out, (LEFTOVERS + 2 * colour + site, row, x), rest)
+                        store(out, (COVERAGE + 2 * colour + site, row, x), 3 * weight - 0.75)
 
 
 @kernel
 def _reference_planes(steps: Floats, colours: Array, unit: Floats, out: Floats) -> None:
+    """Add the reference's deviation to its channels, averaged over the layers of linear RGB."""
     layers, height, width = steps.shape
     edge, starts = PAD_PX // 2, runs(0, width // 2)
     for row in range(height // 2):
@@ -144,14 +161,21 @@ def _reference_planes(steps: Floats, colours: Array, unit: Floats, out: Floats) 
             for layer in range(layers):
                 for site in range(4):
                     deviation = share * _limited(_site(steps, layer, row, x, site) * load(unit, (i, j)))
-                    store(out, (28 + site, i, j), load(out, (28 + site, i, j)) + deviation)
+                    store(
+                        out, (REFERENCE_BY_PIXEL + site, i, j), load(out, (REFERENCE_BY_PIXEL + site, i, j)) + deviation
+                    )
                     for colour in range(3):
                         own = where(_site(colours, layer, row, x, site) == colour, deviation, 0)
-                        store(out, (_CELLS + colour, i, j), load(out, (_CELLS + colour, i, j)) + own)
+                        store(
+                            out,
+                            (REFERENCE_BY_COLOUR + colour, i, j),
+                            load(out, (REFERENCE_BY_COLOUR + colour, i, j)) + own,
+                        )
 
 
 @kernel
 def _correct(base: Floats, scale: Floats, correction: Floats, out: Floats) -> None:
+    """out = base + scale * correction, with the correction's channels shuffled back into pixels."""
     starts, is_even = runs(0, base.shape[2]), 2 * floor(0.5 * counting(0)) == counting(0)
     for colour in range(3):
         for y in range(base.shape[1]):

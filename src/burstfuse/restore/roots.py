@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from burstfuse.align.cells import GREEN
 from burstfuse.merge.tile import MergedTile
 from burstfuse.runtime.arrays import Floats
 from burstfuse.runtime.filters import box_mean, mirrored
@@ -17,6 +18,8 @@ from burstfuse.runtime.lanes import LANES, Lanes, counting, doubled, load, runs,
 
 PAD_PX = 8
 _KNEE_SIGMAS = 2.0
+_LARGEST_STEP = 1.5  # In roots of the knee: six times the noise of a dark pixel.
+_STEPS, _WEIGHTS = range(2)  # The planes of `_shortfall`.
 # Restoration takes out the blur of resampling, and little of any more. At strong edges, beyond this step in roots of
 # the knee, it takes out too little of it to count on.
 _MOST_UNDONE_PX2, _MOST_MOVED = 0.25, 0.08
@@ -47,7 +50,12 @@ class Roots:
 def balancing_gains(mean_rgb: Floats) -> Floats:
     """Return gains that make the scene about grey. They come from the pixels, so merging ignores white balance."""
     level = np.maximum(mean_rgb, 1e-6)
-    return np.clip(level[1] / level, 0.5, 2.5).astype(np.float32)
+    return np.clip(level[GREEN] / level, 0.5, 2.5).astype(np.float32)
+
+
+def noise_gain(gains: Floats) -> np.float32:
+    """Return the factor by which balancing raises the variance of a Bayer mosaic's average sample."""
+    return np.float32(gains**2 @ (0.25, 0.5, 0.25))
 
 
 def pad_cells(plane: Floats) -> Floats:
@@ -56,7 +64,7 @@ def pad_cells(plane: Floats) -> Floats:
 
 def to_roots(tile: MergedTile, gains: Floats) -> Roots:
     level = np.maximum(box_mean(tile.level, 3), 0)
-    variance = (tile.shot * level + tile.read_variance) * np.float32(gains**2 @ (0.25, 0.5, 0.25))
+    variance = (tile.shot * level + tile.read_variance) * noise_gain(gains)
     knee = np.float32(_KNEE_SIGMAS) * np.sqrt(box_mean(variance, 5))
     knee_root = cv2.resize(pad_cells(np.sqrt(knee)), None, fx=2, fy=2)
     values, weights = np.empty((2, 3, *knee_root.shape), np.float32)
@@ -96,6 +104,7 @@ def from_roots(estimate: Floats, roots: Roots, mean_px: int, grain: float) -> Fl
 
 @helper
 def radiance_of(root: Lanes, knee_root: Lanes) -> Lanes:
+    """Undo a root. Below black the curve runs on straight."""
     return root * (knee_root + knee_root + max(root, 0))
 
 
@@ -109,6 +118,7 @@ def _take_roots(
     values: Floats,
     shares: Floats,
 ) -> None:
+    """Fill the padded `values` and `shares` of `Roots`, as root = radiance / (sqrt(radiance + knee) + sqrt(knee))."""
     _, height, width = sums.shape
     starts, last = runs(0, width), PAD_PX + width - 1
     for y in range(height + 2 * PAD_PX):
@@ -150,7 +160,7 @@ def _shortfall(
     lines, starts = np.zeros((2, width + LANES), np.float32), runs(1, width - 1)
     for block in range(sums.shape[1]):
         for x in range(width):
-            lines[0, x] = lines[1, x] = 0
+            lines[_STEPS, x] = lines[_WEIGHTS, x] = 0
         for y in range(max(block * side, 1), min((block + 1) * side, height - 1)):
             for run, x in enumerate(starts):
                 knee, root = load(knee_root, (y, x)), load(estimate, (y, x))
@@ -168,9 +178,13 @@ def _shortfall(
                 step = (radiance_of(load(values, (y, x)), knee) - own) / slope
                 step -= min(max(moved / slope, -_MOST_MOVED * knee), _MOST_MOVED * knee)
                 # What is far beyond noise was a ghost or a hot pixel, and must not come back as a glow.
-                store(lines, (0, x), load(lines, (0, x)) + where(abs(step) < 1.5 * knee, weight * step, 0))
-                store(lines, (1, x), load(lines, (1, x)) + weight)
+                store(
+                    lines,
+                    (_STEPS, x),
+                    load(lines, (_STEPS, x)) + where(abs(step) < _LARGEST_STEP * knee, weight * step, 0),
+                )
+                store(lines, (_WEIGHTS, x), load(lines, (_WEIGHTS, x)) + weight)
         for column in range(sums.shape[2]):
             within = counting(0) < side
-            sums[0, block, column] = total(where(within, load(lines, (0, column * side)), 0))
-            sums[1, block, column] = total(where(within, load(lines, (1, column * side)), 0))
+            sums[_STEPS, block, column] = total(where(within, load(lines, (_STEPS, column * side)), 0))
+            sums[_WEIGHTS, block, column] = total(where(within, load(lines, (_WEIGHTS, column * side)), 0))

@@ -30,6 +30,13 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def rare_kernel(function: Function) -> Function:
+    """Compile a kernel that most bursts do not need, and that `load_cached` therefore leaves for its first call."""
+    compiled = kernel(function)
+    _cached[:] = [it for it in _cached if it is not compiled]
+    return compiled
+
+
 def helper(function: Function) -> Function:
     """Compile a small function that only kernels call, into their inner loops."""
     return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))

@@ -6,7 +6,7 @@ import numpy as np
 
 from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.filters import mirrored
-from burstfuse.runtime.jit import kernel, loop
+from burstfuse.runtime.jit import kernel, loop, rare_kernel
 
 _BAD = 255  # Stands in for the colour of a sample that is waiting for its repair.
 # Half of the neighbours within four pixels, nearest first. The other half lie opposite.
@@ -93,10 +93,11 @@ def correct_lines(lines: Lines, axis: int, window: Floats, corner: tuple[int, in
         _undo_gains(window, corner, lines.gain_errors, lines.strength, axis == 1)
 
 
-@kernel
+@rare_kernel
 def _take_off_offsets(
     window: Floats, start: int, offsets: Floats, unit: np.float32, of_columns: bool, own: Floats
 ) -> None:
+    """Subtract each line's offset. `own` is room for those of the window."""
     for line in range(len(own)):
         own[line] = unit * offsets[mirrored(start + line, len(offsets))]
     for y in range(len(window)):
@@ -105,19 +106,23 @@ def _take_off_offsets(
             row[x] -= own[x] if of_columns else own[y]
 
 
-@kernel
+@rare_kernel
 def _undo_gains(window: Floats, corner: tuple[int, int], errors: Floats, strength: Floats, of_columns: bool) -> None:
+    """Divide the samples of each flawed line by 1 + error * strength."""
     axis, period = int(of_columns), errors.shape[1]
     for line in range(window.shape[axis]):
         own = errors[mirrored(corner[axis] + line, len(errors))]
-        if own.any():
+        is_flawed = False
+        for site in range(period):
+            is_flawed |= own[site] != 0
+        if is_flawed:
             for along in range(window.shape[1 - axis]):
                 place = mirrored(corner[1 - axis] + along, len(strength))
                 y, x = (along, line) if of_columns else (line, along)
                 window[y, x] /= 1 + own[place % period] * strength[place]
 
 
-@kernel
+@rare_kernel
 def _even_greens(
     window: Floats, corner: tuple[int, int], by_row: Floats, by_column: Floats, leaks: Floats, parity: int
 ) -> None:

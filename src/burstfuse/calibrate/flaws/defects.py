@@ -19,6 +19,9 @@ from burstfuse.runtime.parallel import parallel_map
 
 # A sample under this share of its surroundings is dead. No lens draws a dot or a line so dark and so small.
 DEAD_SHARE = 0.12
+# A lone sample is hot above this many times all its ring, and weak below this share of it. Both also ask for part of
+# the ring's own spread, so that texture seldom passes.
+HOT_RATIO, _WEAK_SHARE = 1.25, 0.4
 
 _SIGMAS = 6.0
 _LARGEST_CLUSTER = 16
@@ -91,7 +94,7 @@ def _extremes(image: Floats, y: int, x: int, reach: int) -> tuple[Lanes, Lanes, 
 @kernel
 def _scan(image: Floats, period: int, noise: tuple[np.float32, np.float32], sites: Array) -> int:
     """Fill in the defects of a padded stack, and return how many there are, up to as many as fit."""
-    pad, count = PAD_PERIODS * period, 0
+    (shot, read_variance), pad, count = noise, PAD_PERIODS * period, 0
     margins, ring = np.empty(LANES, np.float32), np.empty(8, np.float32)
     members, rim = np.empty((_LARGEST_CLUSTER, 2), np.int64), np.empty(4 * _LARGEST_CLUSTER, np.float32)
     starts = runs(pad, image.shape[1] - pad)
@@ -100,10 +103,10 @@ def _scan(image: Floats, period: int, noise: tuple[np.float32, np.float32], site
             # A quick and generous form of `_stands_out`, on half of each ring.
             own, (lowest, low, high, _) = load(image, (y, x)), _extremes(image, y, x, period)
             far_lowest, _, _, far_highest = _extremes(image, y, x, 2 * period)
-            hot = own - min(1.25 * high + 0.25 * (high - lowest), 2 * far_highest)
-            dead = max(0.4 * low, DEAD_SHARE * far_lowest) - own
+            hot = own - min(HOT_RATIO * high + 0.25 * (high - lowest), 2 * far_highest)
+            dead = max(_WEAK_SHARE * low, DEAD_SHARE * far_lowest) - own
             beyond_noise = max(own - min(low, far_lowest), max(high, far_highest) - own)
-            beyond_noise -= _SIGMAS * sqrt(noise[0] * max(min(low, far_lowest), 0) + noise[1])
+            beyond_noise -= _SIGMAS * sqrt(shot * max(min(low, far_lowest), 0) + read_variance)
             margin = min(max(hot, dead), beyond_noise)
             if not some(margin > 0):
                 continue
@@ -125,13 +128,13 @@ def _stands_out(
 
     The near ring may hold one more defect. The far ring lies beyond a whole cluster. Both ask for more contrast.
     """
-    own = image[y, x]
+    own, (shot, read_variance) = image[y, x], noise
     for reach in (period, 2 * period):
         level = _ring(image, y, x, reach, ring)
-        sigma, spread = np.sqrt(noise[0] * max(level, np.float32(0)) + noise[1]), ring[7] - ring[0]
+        sigma, spread = np.sqrt(shot * max(level, np.float32(0)) + read_variance), ring[7] - ring[0]
         if reach == period:
-            top = min(1.25 * ring[7] + 0.25 * spread, 1.25 * ring[6] + 2.5 * (ring[6] - ring[0]))
-            bottom = max(0.4 * ring[0] - 0.1 * spread, DEAD_SHARE * ring[1])
+            top = min(HOT_RATIO * ring[7] + 0.25 * spread, HOT_RATIO * ring[6] + 2.5 * (ring[6] - ring[0]))
+            bottom = max(_WEAK_SHARE * ring[0] - 0.1 * spread, DEAD_SHARE * ring[1])
         else:
             top, bottom = 2 * ring[7] + spread, DEAD_SHARE * ring[0]
         if abs(own - level) > _SIGMAS * sigma and (own > top + 2 * sigma or own < bottom):

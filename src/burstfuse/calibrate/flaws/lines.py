@@ -9,17 +9,21 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from burstfuse.calibrate.flaws.defects import DEAD_SHARE
+from burstfuse.calibrate.flaws.defects import DEAD_SHARE, HOT_RATIO
 from burstfuse.calibrate.flaws.stack import Stack
 from burstfuse.runtime.arrays import Array, Floats
-from burstfuse.runtime.jit import kernel
+from burstfuse.runtime.jit import kernel, rare_kernel
 from burstfuse.runtime.lanes import LANES, counting, load, runs, sqrt, store, where
 
 # Lines are judged in this many stretches of their length. A scene differs between them, and the sensor does not.
 _STRETCHES = 8
+_WEIGHTED, _WEIGHTS = range(2)  # The planes of their sums.
 _SHORTEST_DEAD_PX = 96
+_MEDIAN_SQUARE = 0.455  # Of a unit normal variable.
 _MOST_DEAD_SHARE = 0.02  # More dead lines than this are a fence.
 _LEAST_GAIN_ERROR, _MOST_GAIN_ERROR = 0.015, 0.5
+
+_Noise = tuple[np.float32, np.float32, np.float32]  # Shot noise, read variance, and the signal that may be clipped.
 
 
 def dead_lines(strips: Floats, starts: Array, stack: Stack, length: int) -> Iterator[tuple[int, Array]]:
@@ -58,7 +62,7 @@ def line_offsets(strips: Floats, stack: Stack) -> Floats:
         return float(np.sin(np.pi / 2 * np.mean(np.sign(steps[lag:] * steps[:-lag]))))
 
     # A scene is alike in neighbouring lines. Offsets are not, and a step up to one is followed by a step down.
-    power = np.median(steps**2) / 0.455 - np.median(doubt)
+    power = np.median(steps**2) / _MEDIAN_SQUARE - np.median(doubt)
     if power < 1.5 * np.median(doubt) or likeness(1) > 0.25 or likeness(period) > -0.25:
         return none
     # Where part of the picture has stripes from end to end, neighbouring steps are alike beyond chance.
@@ -107,7 +111,7 @@ def line_gains(strips: Floats, starts: Array, stack: Stack, length: int) -> tupl
     return errors, np.interp(np.arange(length), centres, strength.clip(0, 3)).astype(np.float32)
 
 
-def _noise(stack: Stack) -> tuple[np.float32, np.float32, np.float32]:
+def _noise(stack: Stack) -> _Noise:
     return np.float32(stack.noise.shot), np.float32(stack.noise.read_variance), np.float32(stack.ceiling)
 
 
@@ -116,9 +120,9 @@ def _smooth(values: Array, sigma: float) -> Array:
 
 
 @kernel
-def _judge_lines(strips: Floats, period: int, noise: tuple[np.float32, ...], verdicts: Floats) -> None:
+def _judge_lines(strips: Floats, period: int, noise: _Noise, verdicts: Floats) -> None:
     """Fill in, for each strip and line, 1 if the line is bad there, -1 if it is sound, and 0 if it could not show."""
-    shot, read, ceiling = noise[0], noise[1], noise[2]
+    shot, read, ceiling = noise
     starts = runs(period + 1, strips.shape[2] - period - 1)
     for strip in range(len(strips)):
         for x in starts:
@@ -132,23 +136,23 @@ def _judge_lines(strips: Floats, period: int, noise: tuple[np.float32, ...], ver
                 left, right = load(strips, (strip, row, x - 1)), load(strips, (strip, row, x + 1))
                 beside = left + right - load(strips, (strip, row, x - period - 1))
                 beside -= load(strips, (strip, row, x + period + 1))
-                stuck = min(own - min(2 * high, ceiling), own - 1.25 * high - 6 * sigma)
+                stuck = min(own - min(2 * high, ceiling), own - HOT_RATIO * high - 6 * sigma)
                 stands_out = max(stuck, min(DEAD_SHARE * low - own, low - own - 4 * sigma))
                 is_thin = 0.1 * abs(own - low) + 4 * sigma - abs(beside)
                 # Far below black is no light at all, however wide.
                 is_bad = max(min(stands_out, is_thin), min(low, 0) - own - 8 * sigma)
                 bad += where(is_bad > 0, 1, 0)
-                sound += where((stands_out <= 0) & (low > 6 * sigma) & (1.25 * high < ceiling), 1, 0)
+                sound += where((stands_out <= 0) & (low > 6 * sigma) & (HOT_RATIO * high < ceiling), 1, 0)
             store(verdicts, (strip, x), where(sound > 0, -1, min(bad, 1)))
 
 
 @kernel
-def _sum_steps(strips: Floats, period: int, noise: tuple[np.float32, ...], largest: np.float32, sums: Floats) -> None:
+def _sum_steps(strips: Floats, period: int, noise: _Noise, largest: np.float32, sums: Floats) -> None:
     """Sum, per stretch, the weighted steps from each line to the one a period on, and their weights.
 
     A step that changes along the line, or whose square is well beyond `largest`, belongs to the scene.
     """
-    shot, read, ceiling = noise[0], noise[1], noise[2]
+    shot, read, ceiling = noise
     starts = runs(0, sums.shape[2])
     for strip in range(len(strips)):
         stretch = strip * _STRETCHES // len(strips)
@@ -162,17 +166,17 @@ def _sum_steps(strips: Floats, period: int, noise: tuple[np.float32, ...], large
                 outlier = 1 + step * step / (6 * variance + 8 * largest)
                 weight = 1 / ((variance + 0.5 * (change * change + along * along)) * outlier * outlier)
                 weight = where((counting(x) >= run * LANES) & (level < 0.9 * ceiling), 1.7 * weight, 0)
-                store(sums, (0, stretch, x), load(sums, (0, stretch, x)) + weight * step)
-                store(sums, (1, stretch, x), load(sums, (1, stretch, x)) + weight)
+                store(sums, (_WEIGHTED, stretch, x), load(sums, (_WEIGHTED, stretch, x)) + weight * step)
+                store(sums, (_WEIGHTS, stretch, x), load(sums, (_WEIGHTS, stretch, x)) + weight)
 
 
 @kernel
-def _sum_bumps(strips: Floats, period: int, noise: tuple[np.float32, ...], sums: Floats) -> None:
+def _sum_bumps(strips: Floats, period: int, noise: _Noise, sums: Floats) -> None:
     """Sum, per stretch and site, the weighted share by which a line exceeds those a period away, and the weights.
 
     The weight is high where the scene is flat: across the line, and in the line's next colour.
     """
-    shot, read, ceiling = noise[0], noise[1], noise[2]
+    shot, read, ceiling = noise
     starts = runs(period, strips.shape[2] - period)
     for strip in range(len(strips)):
         stretch = strip * _STRETCHES // len(strips)
@@ -188,11 +192,11 @@ def _sum_bumps(strips: Floats, period: int, noise: tuple[np.float32, ...], sums:
                 weight = 1 / ((variance + 0.25 * slope * slope + their_bump * their_bump) * (1 + 4 * bump * bump))
                 usable = (counting(x) >= period + run * LANES) & (max(own, level) < 0.9 * ceiling) & (variance < 0.04)
                 weight = where(usable, weight, 0)
-                store(sums, (0, stretch, site, x), load(sums, (0, stretch, site, x)) + weight * bump)
-                store(sums, (1, stretch, site, x), load(sums, (1, stretch, site, x)) + weight)
+                store(sums, (_WEIGHTED, stretch, site, x), load(sums, (_WEIGHTED, stretch, site, x)) + weight * bump)
+                store(sums, (_WEIGHTS, stretch, site, x), load(sums, (_WEIGHTS, stretch, site, x)) + weight)
 
 
-@kernel
+@rare_kernel
 def _integrate(steps: Array, trust: Array, prior: float, period: int, offsets: Array) -> None:
     """Minimise the sum of trust * (offsets[x + period] - offsets[x] - steps[x])^2 + prior * offsets[x]^2.
 

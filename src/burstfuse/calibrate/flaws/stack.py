@@ -82,6 +82,7 @@ def _fill_padding(padded: Floats, period: int) -> None:
 
 @kernel
 def _add(samples: Array, black: Floats, gain: np.float32, pad: int, padded: Floats) -> None:
+    """Add (counts - black) * gain to the inside of the stack."""
     for y in range(len(samples)):
         sums, row, row_black = padded[pad + y, pad:], samples[y], black[y % len(black)]
         for x in range(len(row)):

@@ -13,11 +13,10 @@ from torch import Tensor, fx, nn
 from torch.nn import functional
 
 from burstfuse.lab.networks.default import Restorer
+from burstfuse.restore.channels import FEATURES
 
 _LEVELS = 127
-# Runs of channels in `burstfuse.restore.features`, each with the range that it is cut to.
-_FEATURE_SPANS = ((12, 3.2), (8, 2.7), (8, 2.25), (4, 7), (3, 10), (3, 4), (3, 7), (3, 2), (2, 1.5), (2, 2))
-FEATURE_STEPS = tuple(span / _LEVELS for count, span in _FEATURE_SPANS for _ in range(count))
+FEATURE_STEPS = tuple(span / _LEVELS for count, span in FEATURES.values() for _ in range(count))
 # The range of each result: in a block, of its filter, gate, product, mix and sum. They fit the float network's, with
 # room for the rare large values that undo a ghost. Cutting the gate at 1 takes the place of its tanh, at no cost.
 # A sum whose parts have its own range needs no rounding.
