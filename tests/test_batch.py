@@ -165,7 +165,7 @@ def test_a_repeated_report_covers_every_result_in_the_folder(tmp_path):
         page = Page((out / "report.html").read_text("utf-8"))
         assert all(path.name in page.text for path in out.rglob("*_x3.*"))
         tags = [tag for tag, _ in page.tags]
-        assert (tags.count("input"), tags.count("img")) == (count, 9 * count + 4)
+        assert (tags.count("input"), [it.get("alt") for _, it in page.tags].count("The merge")) == (count, count + 4)
     (out / "mine.html").write_text("<h1>Mine</h1>")
     with pytest.raises(OutputError, match="--force"):
         invoke("batch", card, "-o", out, "--report", out / "mine.html")
@@ -221,17 +221,28 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(report):
     assert "<b onclick=x>$a &amp;0.dng" in page.text
     assert "</p><i>" in page.text
     assert not {"b", "i", "link"} & {tag for tag, _ in page.tags}
-    assert [it["src"][:11] for _, it in page.tags if "src" in it] == ["data:image/"] * 9
+    assert {it["src"][:11] for _, it in page.tags if "src" in it} == {"data:image/"}
+    shown = {it["alt"] for tag, it in page.tags if tag == "img"}
+    assert shown > {"Frame 0", "Frame 1", "Frame 2", "The merge", "Before", "After", "What moved"}
 
 
 @needs("chromium")
-def test_the_slider_works_in_a_browser(report, tmp_path):
+def test_the_contact_sheet_divider_and_zoom_work_in_a_browser(report, tmp_path):
+    text = report.read_text("utf-8")
+    section = text[text.index("<section>") : text.index("<script>")]
+    report.write_text(text.replace(section, 2 * section), "utf-8")
     probe = """<script>onload = () => {
-        const input = document.querySelector("input");
+        const input = document.querySelector("input"), style = it => getComputedStyle(document.querySelector(it));
         input.value = 20;
         input.dispatchEvent(new Event("input", { bubbles: true }));
-        const loaded = [...document.images].filter(image => image.naturalWidth).length;
-        document.title = loaded + " " + getComputedStyle(document.querySelector(".slider img + img")).clipPath;
+        document.querySelector("button").click();
+        document.title = [
+            [...document.images].every(image => image.naturalWidth),
+            [...document.querySelectorAll("nav a")].map(link => document.querySelector(link.hash).tagName),
+            style(".before").clipPath,
+            Math.round(100 * parseFloat(style(".divider").left) / parseFloat(style(".compare").width)),
+            [".compare > img", ".before img"].map(it => new DOMMatrix(style(it).transform).a),
+        ].join(" ");
     }</script>"""
     report.write_text(report.read_text("utf-8") + probe, "utf-8")
     flags = (
@@ -244,4 +255,4 @@ def test_the_slider_works_in_a_browser(report, tmp_path):
         f"--user-data-dir={tmp_path / 'profile'}",
     ]
     shown = subprocess.run([*line, report.as_uri()], capture_output=True, text=True, check=True, timeout=120).stdout
-    assert "<title>9 inset(0px 80% 0px 0px)</title>" in shown
+    assert "<title>true SECTION,SECTION inset(0px 80% 0px 0px) 20 2,2</title>" in shown

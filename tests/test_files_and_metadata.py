@@ -142,7 +142,7 @@ def test_author_lens_time_place_and_matrices_are_kept(tmp_path, name):
 
 
 def test_exif_is_found_within_fuji_and_canon_containers(tmp_path):
-    block = exif_block(described_camera())
+    block = exif_block(described_camera(), (2, 3))
     (tmp_path / "a.raf").write_bytes(b"FUJIFILMCCD-RAW " + bytes(132) + b"\xff\xd8\xff\xe1..Exif\0\0" + block)
     (tmp_path / "a.cr3").write_bytes(b"\0\0\0\x18ftypcrx " + bytes(99) + b"CMT1" + block)
     assert read_tags(tmp_path / "a.raf").photo.text(Code.LensModel) == "50mm f/2"

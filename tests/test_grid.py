@@ -22,6 +22,7 @@ LENS = Lens(
     gains=np.linspace(1, 2, 75, dtype=np.float32).reshape(3, 5, 5),
     warp=np.tile([0.8, 0.1, 0, 0, 0.01, 0, 0.45, 0.5], (3, 1)),
 )
+UNSHARPENED = Finish(sharpen=0)
 
 
 def with_camera(burst, **changes):
@@ -40,7 +41,7 @@ def test_a_region_is_that_part_of_the_whole(burst, lens, region):
     part = fuse(burst, analysis=whole.analysis, region=region, fast=True)
     assert (part.grid.origin, part.grid.shape) == (region[:2], region[2:])
     assert np.abs(part.camera_rgb - whole.camera_rgb[:, *region.slices]).max() < 0.005
-    tones = whole.tone_map()
+    tones = whole.tone_map(UNSHARPENED)  # A region's outermost pixels have no neighbours to be sharpened by.
     assert np.abs(part.display_srgb(tones).astype(int) - whole.display_srgb(tones)[region.slices]).mean() < 0.5
 
 
@@ -82,7 +83,8 @@ def test_twice_the_scale_keeps_the_framing_in_every_output(burst, tmp_path):
     grid = Grid.over(image.grid.box, SENSOR, 2)
     twice = replace(image, camera_rgb=image.camera_rgb.repeat(2, 1).repeat(2, 2), grid=grid)
     assert np.array_equal(twice.linear_srgb(), image.linear_srgb().repeat(2, 0).repeat(2, 1))
-    assert np.abs(twice.display_srgb(image.tone_map())[::2, ::2].astype(int) - image.display_srgb()).max() <= 1
+    tones = image.tone_map(replace(UNSHARPENED, grain=0))
+    assert np.abs(twice.display_srgb(tones)[::2, ::2].astype(int) - image.display_srgb(tones)).max() <= 1
     for kind, origin in (("linear", (0, 0)), ("mosaic", (32, 16))):
         twice.save(path := tmp_path / f"{kind}.dng", Finish(dng=kind))
         with tifffile.TiffFile(path) as file:
@@ -90,7 +92,7 @@ def test_twice_the_scale_keeps_the_framing_in_every_output(burst, tmp_path):
             assert (tags[Code.DefaultCropOrigin].value, tags[Code.DefaultCropSize].value) == (origin, (400, 320))
             edges = np.reshape(tags[Code.DefaultUserCrop].value, (4, 2))
         assert edges[:, 0] / edges[:, 1] == pytest.approx([0.1, 0.2, 0.6, 1])
-    assert merge_section("twice", burst, twice, Finish()).count("<img") == 9
+    assert merge_section("twice", burst, twice, Finish()).count('alt="After"') == 2
 
 
 def test_lens_corrections_do_not_depend_on_the_scale():

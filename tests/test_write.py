@@ -72,7 +72,8 @@ def test_dng_holds_radiance_with_its_headroom_and_a_preview(portrait, tmp_path, 
             np.frombuffer(raw.extract_thumb().data, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
         )
         developed = raw.postprocess(gamma=(1, 1), no_auto_bright=True, output_bps=16, use_camera_wb=True)
-    assert np.abs(np.rot90(preview, -1) - portrait.display_srgb().astype(int)).mean() < 6
+    unfinished = portrait.display_srgb(portrait.tone_map(Finish(style="flat")))
+    assert np.abs(np.rot90(preview, -1) - unfinished.astype(int)).mean() < 6
     if kind != "mosaic":
         assert np.corrcoef(developed.ravel(), portrait.linear_srgb().ravel())[0, 1] > 0.99
 

@@ -16,9 +16,13 @@ if TYPE_CHECKING:
 DngKind = Literal["linear", "mosaic", "int16"]
 Device = Literal["cpu", "cuda"]
 Format = Literal["dng", "exr", "tif", "jpg", "png"]
+StyleName = Literal["natural", "vivid", "soft", "flat"]
+Gamut = Literal["srgb", "p3", "rec2020"]
 Settings = TypeVar("Settings", bound=type)
 
 DEFAULT_MODEL = "default"
+MOST_EXPOSURE_EV = 10
+_FINISHED: tuple[Format, ...] = ("jpg", "png", "tif")  # A TIFF only if it is given its bits.
 
 
 class Control(NamedTuple):
@@ -62,7 +66,7 @@ def _documented(settings: Settings) -> Settings:
 def _check(settings: object) -> None:
     for it, control in controls(settings):
         value = getattr(settings, it.name)
-        if control.limits:
+        if control.limits and not (value is None and it.default is None):
             least, most = control.limits
             if not (isinstance(value, Real) and least <= float(value) <= most):
                 raise InputError(f"{named(it.name, value)} is out of range; give a number from {least:g} to {most:g}.")
@@ -107,10 +111,45 @@ class Finish:
     """How a merged image is saved."""
 
     exposure_ev: float = _offered(
-        0.0, Control("Brighten or darken the result, in stops.", limits=(-10, 10), flag="exposure", metavar="EV")
+        0.0,
+        Control(
+            "Brighten or darken the result, in stops.",
+            limits=(-MOST_EXPOSURE_EV, MOST_EXPOSURE_EV),
+            flag="exposure",
+            metavar="EV",
+        ),
     )
+    style: StyleName = _offered("natural", Control("The look. flat is for further editing.", formats=_FINISHED))
     tone: float = _offered(
-        1.0, Control("The strength of local tone mapping in JPEG and PNG.", limits=(0, 2), formats=("jpg", "png"))
+        1.0, Control("Local tone mapping; 0 is one curve for the whole picture.", limits=(0, 2), formats=_FINISHED)
+    )
+    contrast: float = _offered(1.0, Control("The steepness of the curve.", limits=(0, 2), formats=_FINISHED))
+    saturation: float = _offered(1.0, Control("0 is black and white.", limits=(0, 2), formats=_FINISHED))
+    sharpen: float | None = _offered(
+        None, Control("0 is none. Default: 1, or the style's own.", limits=(0, 2), formats=_FINISHED)
+    )
+    grain: float | None = _offered(
+        None, Control("Fine grain; 0 is none. Default: 1, or the style's own.", limits=(0, 2), formats=_FINISHED)
+    )
+    bits: Literal[8, 16] | None = _offered(
+        None,
+        Control(
+            "Makes a TIFF a finished picture. A PNG has 8 by default.",
+            formats=("png", "tif"),
+            metavar="8|16",
+            typed_as=int,
+        ),
+    )
+    gamut: Gamut = _offered("srgb", Control("The colour space of a finished picture.", formats=_FINISHED))
+    quality: int = _offered(95, Control("A JPEG's quality.", limits=(1, 100), formats=("jpg",)))
+    long_side: int | None = _offered(
+        None,
+        Control(
+            "Reduce a larger picture to this many pixels.",
+            limits=(16, 65500),
+            formats=(*_FINISHED, "exr"),
+            metavar="PX",
+        ),
     )
     dng: DngKind = _offered(
         "linear", Control("The kind of DNG: float RGB, a float mosaic, or integer RGB.", formats=("dng",))
@@ -119,11 +158,21 @@ class Finish:
 
     def __post_init__(self) -> None:
         _check(self)
+        for name in ("quality", "long_side"):
+            if not isinstance(value := getattr(self, name), Integral | None):
+                raise InputError(f"{named(name, value)} is not a whole number; round it.")
+
+    def is_finished(self, kind: str) -> bool:
+        """Tell whether a file of this kind holds a finished picture, and not linear light."""
+        return kind in _FINISHED and (kind != "tif" or self.bits is not None)
 
     def check_suits(self, kind: str, *names: str) -> None:
         """Refuse any setting, or any of `names`, that a file of this kind would silently ignore."""
         for it, control in controls(self):
-            is_set = getattr(self, it.name) != it.default and (it.name in names or not names)
-            if is_set and control.formats and kind not in control.formats:
+            if getattr(self, it.name) == it.default or (names and it.name not in names) or not control.formats:
+                continue
+            if kind not in control.formats:
                 suited = " or ".join(f".{suffix}" for suffix in control.formats)
                 raise InputError(f"{named(it.name)} has no effect on a .{kind} file; write a {suited} file.")
+            if control.formats == _FINISHED and not self.is_finished(kind):
+                raise InputError(f"{named(it.name)} has no effect on a linear .tif file; add {named('bits', 16)}.")

@@ -11,10 +11,12 @@ import cv2
 import numpy as np
 
 from burstfuse.card.batch import find_results
+from burstfuse.core.result import Capture
 from burstfuse.core.tags import Code
 from burstfuse.formats.read.tags import read_tags
+from burstfuse.options import Finish
+from burstfuse.render.metering import fit_tone_map
 from burstfuse.render.orientation import upright
-from burstfuse.render.tonemap import fit_tone_map
 from burstfuse.report.page import message_section, picture_section, write_report
 from burstfuse.runtime.arrays import Array
 from burstfuse.runtime.parallel import parallel_map
@@ -59,8 +61,11 @@ def _picture(result: Path) -> Array | None:
         if result.suffix in (".exr", ".tif"):
             linear = _linear(result)
             step = max(1, max(linear.shape) // _PICTURE_PX)
-            small = np.ascontiguousarray(linear[::step, ::step], np.float32)
-            return fit_tone_map(small, (small.shape[0], small.shape[1])).apply(small)
+            small = linear[::step, ::step]
+            if small.dtype.kind == "u":  # A finished TIFF.
+                return (small >> 8 * (small.itemsize - 1)).astype(np.uint8)
+            planes = np.ascontiguousarray(small.transpose(2, 0, 1), np.float32)
+            return fit_tone_map(planes, Finish(), Capture()).apply(planes)
         if result.suffix != ".dng":
             return cv2.imdecode(np.fromfile(result, np.uint8), cv2.IMREAD_COLOR_RGB)
         first = read_tags(result).first

@@ -20,6 +20,7 @@ commands = typer.Typer()
     epilog=examples(
         "burstfuse batch /media/card -o merged --dry-run",
         "burstfuse batch /media/card -o merged --format jpg --no-singles",
+        "burstfuse batch panorama -o merged --format tif --bits 16 --uniform",
     )
 )
 @with_flags
@@ -31,6 +32,9 @@ def batch(
     no_singles: Annotated[bool, typer.Option("--no-singles", help="Pass over lone frames.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the bursts, and write nothing.")] = False,
     shard: Annotated[str, typer.Option(metavar="I/N", help="Do only the Ith of N shares, counted from 1.")] = "1/1",
+    uniform: Annotated[
+        bool, typer.Option("--uniform", help="One exposure, white balance and tone curve for all results.")
+    ] = False,
     *,
     merging: Options,
     finish: Finish,
@@ -42,11 +46,12 @@ def batch(
     """Find the bursts on a memory card, and merge each one."""
     from burstfuse.card.batch import Job, plan_jobs, run_jobs
     from burstfuse.card.overview import is_overview, write_overview
+    from burstfuse.card.uniform import fit_uniform
     from burstfuse.core.burst import Burst
     from burstfuse.formats.inputs import read_burst
     from burstfuse.formats.write.target import make_folder
     from burstfuse.pipeline import fuse
-    from burstfuse.report.page import merge_section
+    from burstfuse.report.page import CARD_ZOOM_PX, merge_section
 
     gains = options.numbers("--wb", wb)
     finish.check_suits(kind)
@@ -55,7 +60,8 @@ def batch(
         raise InputError(f"--dry-run writes nothing, so there would be no {report}; leave out --dry-run or --report.")
     with muted_decoders():
         jobs = plan_jobs(card, output, kind, frames=frames)
-    jobs = [job for job in jobs if job.count > 1 or not no_singles][share]
+    whole_card = [job for job in jobs if job.count > 1 or not no_singles]
+    jobs = whole_card[share]
     todo = [job for job in jobs if force or not job.is_done]
     if dry_run:
         for job in jobs:
@@ -66,18 +72,24 @@ def batch(
     make_folder(output)
     options.check_report(report, force=force or bool(report and is_overview(report)))
     merging, sections, failures = options.preloaded(merging), {}, []
+    common = None
+    if uniform and todo:
+        with muted_decoders():
+            common = fit_uniform(whole_card, lambda paths, wb: read_burst(paths, wb=wb), gains, merging, finish)
+    balance = common.wb if common else gains
 
     def develop(burst: Burst, job: Job) -> None:
         image = fuse(burst, merging)
-        image.save(job.output, finish, force=force)
+        own, tones = common.applied(image, finish) if common else (finish, None)
+        image.save(job.output, own, force=force, tone_map=tones)
         for note in image.analysis.notes:
             tell(f"note: {job.output.name}: {note}")
         show(f"Wrote {job.output} from {len(image.analysis.used)} of {job.count} frames.")
         if report:
-            sections[job.output] = merge_section(job.output.name, burst, image, finish)
+            sections[job.output] = merge_section(job.output.name, burst, image, finish, tones, CARD_ZOOM_PX)
 
     with muted_decoders():
-        for _, failure in run_jobs(todo, lambda paths: read_burst(paths, wb=gains), develop):
+        for _, failure in run_jobs(todo, lambda paths: read_burst(paths, wb=balance), develop):
             if failure:
                 tell(f"error: {failure}")
                 failures.append(failure)

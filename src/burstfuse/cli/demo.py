@@ -8,8 +8,9 @@ import numpy as np
 
 from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.formats.inputs import read_burst
-from burstfuse.formats.write.pictures import write_display
+from burstfuse.formats.write.pictures import write_jpeg
 from burstfuse.formats.write.target import atomically, make_folder
+from burstfuse.options import Finish
 from burstfuse.pipeline import fuse
 from burstfuse.runtime.arrays import Array
 from burstfuse.simulate import Handling, SensorSpec, Shoot, shoot
@@ -42,7 +43,7 @@ def run_demo(folder: Path, *, force: bool = False) -> Path:
     panels = _panel(alone.display_srgb(tones), "One frame"), _panel(merged.display_srgb(tones), "Nine frames, merged")
     picture = folder / "before-after.jpg"
     with atomically(picture, force=force) as file:
-        write_display(file, "jpg", np.hstack(panels))
+        write_jpeg(file, np.hstack(panels), merged.camera, Finish())
     return picture
 
 

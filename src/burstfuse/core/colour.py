@@ -1,9 +1,11 @@
 """Colour spaces and the camera's place among them."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
+from burstfuse.options import Gamut
 from burstfuse.runtime.arrays import Array, Floats
 
 # IEC 61966-2-1, D65.
@@ -11,6 +13,38 @@ SRGB_TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0
 XYZ_TO_SRGB = np.linalg.inv(SRGB_TO_XYZ)
 LUMINANCE = SRGB_TO_XYZ[1].astype(np.float32)
 _XYZ_TO_BRADFORD = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]])
+D65_XY = (0.3127, 0.329)
+
+
+class ColourSpace(NamedTuple):
+    """An RGB space whose white is D65.
+
+    Attributes:
+        primaries: The x and y of red, green and blue.
+        gamma: The power from its values to light, or None for sRGB's curve.
+    """
+
+    name: str
+    primaries: tuple[float, ...]
+    gamma: float | None = None
+
+    @property
+    def to_xyz(self) -> Array:
+        x, y = np.reshape(self.primaries, (3, 2)).T
+        columns = np.array([x, y, 1 - x - y])
+        return columns * np.linalg.solve(columns, SRGB_TO_XYZ.sum(1))
+
+    @property
+    def from_srgb(self) -> Array:
+        return np.linalg.solve(self.to_xyz, SPACES["srgb"].to_xyz)
+
+
+SPACES: dict[Gamut, ColourSpace] = {
+    "srgb": ColourSpace("sRGB", (0.64, 0.33, 0.3, 0.6, 0.15, 0.06)),
+    "p3": ColourSpace("Display P3", (0.68, 0.32, 0.265, 0.69, 0.15, 0.06)),
+    "rec2020": ColourSpace("Rec. 2020 with the sRGB curve", (0.708, 0.292, 0.17, 0.797, 0.131, 0.046)),
+}
+LINEAR_SRGB = SPACES["srgb"]._replace(name="Linear sRGB", gamma=1.0)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

@@ -36,6 +36,7 @@ class Code(IntEnum):
     CalibrationIlluminant2, CameraCalibrationSignature, ProfileCalibrationSignature = 50779, 50931, 50932
     RowInterleaveFactor, BaselineExposureOffset, DefaultBlackRender, DefaultUserCrop = 50975, 51109, 51110, 51125
     XResolution, YResolution, ResolutionUnit, FlashpixVersion = 282, 283, 296, 40960
+    YCbCrPositioning, ComponentsConfiguration, PixelXDimension, PixelYDimension = 531, 37121, 40962, 40963
     ProfileGainTableMap, ProfileGainTableMap2, ColumnInterleaveFactor = 52525, 52544, 52547
 
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from burstfuse.analysis.result import Analysis
 from burstfuse.core.grid import Grid
-from burstfuse.core.result import Result
+from burstfuse.core.result import Capture, Result
 from burstfuse.errors import InputError
 from burstfuse.formats.write.save import save_to_file, save_to_path
+from burstfuse.image.capture import capture_of
 from burstfuse.merge.usage import Usage
 from burstfuse.options import Finish, Format
 from burstfuse.render import picture
@@ -54,6 +55,10 @@ class FusedImage(Result):
         used = sum(not it.dropped for it in frames)
         return f"<FusedImage {width}x{height} at scale {self.grid.scale:g}, from {used} of {len(frames)} frames>"
 
+    @property
+    def capture(self) -> Capture:
+        return capture_of(self.camera, self.analysis, self.usage)
+
     def linear_srgb(self, exposure_ev: float = 0.0) -> Floats:
         """Return (H, W, 3) white-balanced linear sRGB, cropped and upright. 1 is the reference's white level."""
         return picture.linear_picture(self, exposure_ev)
@@ -77,6 +82,7 @@ class FusedImage(Result):
         *,
         force: bool = False,
         format: Format | None = None,
+        tone_map: ToneMap | None = None,
     ) -> None:
         """Write a .dng, .exr, .tif, .jpg or .png file, completely or not at all.
 
@@ -84,12 +90,13 @@ class FusedImage(Result):
             path: A path, or a binary file object, which is left open.
             force: Replace an existing file. One of the burst's own frames is never replaced.
             format: What to write into a file object.
+            tone_map: For a finished picture, the exposure and look to use in place of those of `finish`.
 
         Raises:
             OutputError: The file exists, its format is unknown, or it cannot be written.
         """
         if isinstance(path, str | os.PathLike):
             inputs = [it.frame.path for it in self.analysis.frames if it.frame.path]
-            save_to_path(self, Path(path), finish, format, inputs, force=force)
+            save_to_path(self, Path(path), finish, tone_map, format, inputs, force=force)
         else:
-            save_to_file(self, path, finish, format)
+            save_to_file(self, path, finish, tone_map, format)

@@ -6,95 +6,109 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from burstfuse.core.result import Result
-from burstfuse.options import Finish
+from burstfuse.core.result import Capture, Result
+from burstfuse.options import Finish, Gamut
+from burstfuse.render.metering import fit_tone_map
 from burstfuse.render.orientation import upright
-from burstfuse.render.tonemap import ToneMap, fit_tone_map
+from burstfuse.render.sharpen import MARGIN_PX
+from burstfuse.render.tonemap import ToneMap
 from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.filters import block_means
 from burstfuse.runtime.parallel import parallel_map
 
-_STRIP_ROWS = 32
-_THUMBNAIL_PX, _PREVIEW_PX = 400, 1000
+_STRIP_ROWS = 64
+THUMBNAIL_PX, _PREVIEW_PX = 400, 1000
 _BRIGHTEST_MEDIAN = 0.5
 
 
-def picture_shape(result: Result) -> tuple[int, int]:
-    """Return the picture's height and width before it is turned."""
-    box, (down, across) = result.shown, result.camera.scale
-    return max(round(box.height * down), 1), max(round(box.width * across), 1)
+def picture_shape(result: Result, long_side: int | None = None) -> tuple[int, int]:
+    """Return the picture's height and width before it is turned, reduced to `long_side` if it is larger."""
+    sides = np.multiply(result.shown[2:], result.camera.scale)
+    height, width = np.rint(sides * min((long_side or np.inf) / sides.max(), 1)).clip(1).astype(int).tolist()
+    return height, width
 
 
-def linear_picture(result: Result, exposure_ev: float) -> Floats:
+def linear_picture(result: Result, exposure_ev: float, long_side: int | None = None) -> Floats:
     """Return (H, W, 3) linear sRGB."""
-    return _render(result, np.float32, 3, lambda rows, _: np.multiply(rows, 2**exposure_ev, out=rows))
+    planes, gain = _cropped(result, long_side), np.float32(2**exposure_ev)
+    return _render(result, planes, (np.float32, 3), lambda rows, _: cv2.merge(list(np.multiply(rows, gain, out=rows))))
 
 
-def display_picture(result: Result, tones: ToneMap) -> Array:
-    """Return (H, W, 3) 8-bit sRGB."""
-    return _render(result, np.uint8, 3, _placed(tones, result).apply)
+def display_picture(
+    result: Result, tones: ToneMap, long_side: int | None = None, bits: int = 8, gamut: Gamut = "srgb"
+) -> Array:
+    """Return (H, W, 3) display values."""
+    planes, placed, capture = _cropped(result, long_side), _placed(tones, result, long_side), result.capture
+    return _render(
+        result, planes, (f"uint{bits}", 3), lambda rows, top: placed.apply(rows, top, capture, bits, gamut), MARGIN_PX
+    )
 
 
-def hdr_picture(result: Result, tones: ToneMap) -> Array:
-    """Return (H, W, 4) float16 linear RGBA for an HDR screen."""
-    return _render(result, np.float16, 4, _placed(tones, result).apply_for_hdr)
+def hdr_stops(result: Result, tones: ToneMap, long_side: int) -> Floats:
+    """Return (H, W): how many stops brighter than `display_picture` an HDR screen shows each pixel."""
+    planes, placed = _cropped(result, long_side), _placed(tones, result, long_side)
+    return _render(result, planes, (np.float32, 1), lambda rows, top: placed.hdr_stops(rows, top)[..., None])[..., 0]
 
 
 def suited_tones(result: Result, finish: Finish) -> ToneMap:
-    tones = _fitted_tones(_reduced(result, _THUMBNAIL_PX), picture_shape(result), result.camera.baseline_ev, finish)
+    tones = fit_tone_map(reduced(result, THUMBNAIL_PX), finish, result.capture)
     return replace(tones, area=result.grid.area_of(result.shown))
 
 
 def dng_preview(result: Result, finish: Finish) -> Array:
-    """Return a small (h, w, 3) 8-bit sRGB picture that is not turned."""
-    small = _reduced(result, _PREVIEW_PX)
-    thumbnail, stops = small[::4, ::4], result.camera.baseline_ev
+    """Return a small (h, w, 3) 8-bit sRGB picture that is not turned. It is flat, since editors start from it."""
+    small = reduced(result, _PREVIEW_PX)
+    thumbnail, stops = small[:, ::4, ::4], result.camera.baseline_ev
     if finish.dng == "mosaic":  # RawTherapee copies the preview's tones, and would blow an overexposed one.
         stops = min(stops, float(np.log2(_BRIGHTEST_MEDIAN / max(float(np.median(thumbnail)), 1e-9))))
-    return _fitted_tones(thumbnail, (small.shape[0], small.shape[1]), stops, finish).apply(small)
+    tones = fit_tone_map(thumbnail, Finish(style="flat", exposure_ev=finish.exposure_ev), Capture(baseline_ev=stops))
+    return replace(tones, shape=small.shape[1:]).apply(small)
 
 
-def _placed(tones: ToneMap, result: Result) -> ToneMap:
-    return tones.seen_from(result.grid.area_of(result.shown), picture_shape(result))
-
-
-def _fitted_tones(thumbnail: Floats, shape: tuple[int, int], stops: float, finish: Finish) -> ToneMap:
-    """Return the tone mapping of a picture that is first brightened by `stops`."""
-    gain = 2**stops
-    tones = fit_tone_map(thumbnail * gain, shape, finish.exposure_ev, finish.tone)
-    return replace(
-        tones, gains=tones.gains * gain, middle_gain=tones.middle_gain * gain, darkest_ev=tones.darkest_ev - stops
-    )
-
-
-def _cropped(result: Result) -> Floats:
-    """Return the part that is shown, in square pixels."""
-    planes, shape = result.camera_rgb[:, *result.shown.slices], picture_shape(result)
-    if planes.shape[1:] == shape:
-        return planes
-    kind = cv2.INTER_LINEAR if max(result.camera.scale) > 1 else cv2.INTER_AREA
-    return np.stack([cv2.resize(plane, shape[::-1], interpolation=kind) for plane in planes])
-
-
-def _reduced(result: Result, side: int) -> Floats:
-    """Return linear sRGB, reduced by a whole factor to no less than `side` along its longer side."""
+def reduced(result: Result, side: int) -> Floats:
+    """Return (3, h, w) linear sRGB, reduced by a whole factor to no less than `side` along its longer side."""
     planes = _cropped(result)
     step = max(1, max(planes.shape[1:]) // side)
-    return _to_srgb(result, parallel_map(lambda plane: block_means(plane, step), planes))
+    return _to_srgb(result, np.stack(parallel_map(lambda plane: block_means(plane, step), planes)))
 
 
-def _to_srgb(result: Result, planes: Floats | list[Floats]) -> Floats:
-    return cv2.transform(cv2.merge(list(planes)), result.camera.colour.camera_to_srgb)
+def _placed(tones: ToneMap, result: Result, long_side: int | None) -> ToneMap:
+    return tones.seen_from(result.grid.area_of(result.shown), picture_shape(result, long_side))
 
 
-def _render(result: Result, dtype: type, channels: int, finish: Callable[[Floats, int], Array]) -> Array:
-    planes, orientation = _cropped(result), result.camera.orientation
-    out: Array = np.empty((*upright(planes[0], orientation).shape, channels), dtype)
+def _cropped(result: Result, long_side: int | None = None) -> Floats:
+    """Return the part that is shown, in square pixels."""
+    planes, shape = result.camera_rgb[:, *result.shown.slices], picture_shape(result, long_side)
+    if planes.shape[1:] == shape:
+        return planes
+    kind = cv2.INTER_LINEAR if np.greater(shape, planes.shape[1:]).any() else cv2.INTER_AREA
+    return np.stack(parallel_map(lambda plane: cv2.resize(plane, shape[::-1], interpolation=kind), planes))
+
+
+def _to_srgb(result: Result, planes: Floats) -> Floats:
+    out = np.empty(planes.shape, np.float32)
+    np.matmul(result.camera.colour.camera_to_srgb, planes.swapaxes(0, 1), out=out.swapaxes(0, 1))
+    return out
+
+
+def _render(
+    result: Result,
+    planes: Floats,
+    pixel: tuple[type | str, int],
+    finish: Callable[[Floats, int], Array],
+    margin: int = 0,
+) -> Array:
+    """Return the upright picture, with `pixel`'s type and channels, that `finish` makes of strips of linear sRGB."""
+    orientation = result.camera.orientation
+    out: Array = np.empty((*upright(planes[0], orientation).shape, pixel[1]), pixel[0])
     # Only the two quarter turns are not their own inverse.
     as_stored = upright(out, {6: 8, 8: 6}.get(orientation, orientation))
+    whole_pixels = np.dtype((np.void, out.itemsize * pixel[1]))  # A turned strip is copied much faster in these.
 
     def render_strip(top: int) -> None:
-        as_stored[top : top + _STRIP_ROWS] = finish(_to_srgb(result, planes[:, top : top + _STRIP_ROWS]), top)
+        start = max(top - margin, 0)
+        rows = finish(_to_srgb(result, planes[:, start : top + _STRIP_ROWS + margin]), start)
+        as_stored[top : top + _STRIP_ROWS].view(whole_pixels)[:] = rows[top - start :][:_STRIP_ROWS].view(whole_pixels)
 
     parallel_map(render_strip, range(0, planes.shape[1], _STRIP_ROWS), "Rendering")
     return out

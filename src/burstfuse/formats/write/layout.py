@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from burstfuse.core.tags import LONG, SHORT, Code, Tag
+from burstfuse.core.tags import LONG, SHORT, Code, Tag, fraction_tag
 from burstfuse.formats.tiff import TiffWriter
 
 # Only a preview is stored as YCbCr.
 RGB, YCBCR = 2, 6
+_PIXELS_PER_INCH, _INCH = 72, 2
 
 
 def short_tags(values: dict[int, int | Sequence[int]]) -> list[Tag]:
@@ -25,6 +26,12 @@ def image_tags(shape: tuple[int, ...], layers: int, bits: int, photometric: int,
         Code.PlanarConfiguration: 1,
     }
     return [*(Tag(code, LONG, (value,)) for code, value in longs.items()), *short_tags(shorts)]
+
+
+def upright_tags() -> list[Tag]:
+    """Return the orientation and the nominal resolution that a developed picture must state."""
+    sizes = (fraction_tag(code, _PIXELS_PER_INCH, denominator=1) for code in (Code.XResolution, Code.YResolution))
+    return [*sizes, *short_tags({Code.ResolutionUnit: _INCH, Code.Orientation: 1})]
 
 
 def strip_tags(writer: TiffWriter, data: bytes, rows: int) -> list[Tag]:
