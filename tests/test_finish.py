@@ -161,3 +161,7 @@ def test_the_real_bracket_has_a_black_and_a_blue_sky(real):
     assert hue_deg(decode_srgb(picture[sky] / 255).mean((0, 1))) == pytest.approx(
         hue_deg(image.linear_srgb()[sky].mean((0, 1))), abs=3
     )
+
+
+def test_a_dark_frame_stays_black():
+    assert shown(flat(-5e-5) + np.random.default_rng(0).normal(0, 3e-5, (128, 128, 1))).max() < 10

@@ -39,7 +39,7 @@ def run_demo(folder: Path, *, force: bool = False) -> Path:
     merged.save(folder / "merged.dng", force=force)
     merged.save(folder / "merged.jpg", force=force)
     alone = fuse(replace(burst, frames=burst.frames[:1]), fast=True)
-    tones = merged.tone_map()
+    tones = merged.tone_map(Finish(grain=0))  # Added grain would overstate the one frame's noise.
     panels = _panel(alone.display_srgb(tones), "One frame"), _panel(merged.display_srgb(tones), "Nine frames, merged")
     picture = folder / "before-after.jpg"
     with atomically(picture, force=force) as file:

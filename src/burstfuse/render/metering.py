@@ -21,7 +21,7 @@ _FLAT_GREY = 0.16
 # How many stops under grey the median is shown, against log2 of its candelas per square metre: night, dusk, a room.
 _KEYS = (-4, 0, 5), (2.6, 1.5, 0)
 # The same, against its stops over the longest frame's white, for what the photographer left dark.
-_DIM_KEYS = (-20, -9, -5), (14, 3.2, 0)
+_DIM_KEYS = (-40, -9, -5), (34.2, 3.2, 0)  # Below the middle one, the gain grows no more.
 _NIGHT_STOPS = 2.6  # At this darkness lamps are left to shine: a share of the compression is undone.
 _NIGHT_COMPRESSION = 0.6
 # The bright end of the picture is brought towards this, by at most so many stops down and up.
