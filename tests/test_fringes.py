@@ -35,7 +35,7 @@ def apart_px(camera_rgb, colour, corner):
 @pytest.mark.parametrize(("cfa", "count"), [("GRBG", 1), ("RGGB", 3), (XTRANS_NAME, 2), ("RGB", 1)])
 def test_fringes_are_measured_and_taken_out(cfa, count, fast):
     burst = photograph(through_a_lens(2.5, -1), (1,) * count, cfa=cfa, noise=CLEAN).burst
-    image, left = fuse(burst, fast=fast), fuse(burst, fast=fast, analysis=analyse(burst, defringe=False))
+    image, left = fuse(burst, fast=fast), fuse(burst, fast=fast, defringe=False)
     assert image.analysis.frames[0].fringes[::2, :2].sum(1) == pytest.approx([2.5, -1], abs=0.25)
     corner = np.s_[8:108, -108:-8]
     assert apart_px(image.camera_rgb, 0, corner) < 0.3 < 1.5 < apart_px(left.camera_rgb, 0, corner)

@@ -93,6 +93,7 @@ class Options:
     denoise: float = _offered(1.0, Control("0 keeps all the grain that merging leaves.", limits=(0, 2)))
     deghost: float = _offered(1.0, Control("0 blends whatever moves.", limits=(0, 2)))
     align: bool = _offered(True, Control("Without alignment, the frames are taken as they lie."))
+    defringe: bool = _offered(True, Control("Without it, the lens's colour fringes are left as they are."))
     model: "str | os.PathLike[str] | Network | None" = _offered(
         DEFAULT_MODEL,
         Control("default, a checkpoint, a run's folder or an exported .onnx file.", metavar="NAME|PATH", typed_as=str),
