@@ -28,6 +28,16 @@ def burst(work, frames, megapixels, cfa="RGGB"):
     return sorted(folder.iterdir())
 
 
+def long_burst(work, rounds):
+    """Return nine 12 MP frames, each under `rounds` names."""
+    folder = work / f"long-{rounds}"
+    if not folder.exists():
+        folder.mkdir()
+        for index, frame in enumerate(burst(work, 9, 12) * rounds):
+            (folder / f"frame-{index}.dng").hardlink_to(frame)
+    return folder
+
+
 def made(path, *words):
     """Return `path`, which ``burstfuse WORDS -o PATH`` writes."""
     if not path.exists():

@@ -47,6 +47,13 @@ def sizes(given):
         row(f"{size[0]} x {size[1]} MP{', X-Trans' if size[2:] else ''}", *_cells(costs))
 
 
+def long(given):
+    table("Long bursts of 12 MP, to DNG", "Frames", "Default")
+    for rounds in (1, 6, 12):
+        job = burstfuse("merge", inputs.long_burst(given.work, rounds), "-o", "out.dng")
+        row(9 * rounds, *_cells(in_turn({"default": job}, 1)))
+
+
 def formats(given):
     table("Formats, from the given burst", "`-o`", "`--fast`", "Default")
     for words in FORMATS:
@@ -111,7 +118,7 @@ def others(given):
 
 
 def main():
-    parts = {part.__name__: part for part in (targets, sizes, formats, stages, others)}
+    parts = {part.__name__: part for part in (targets, sizes, long, formats, stages, others)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("burst", type=Path, help="a folder with one real bracket")
     parser.add_argument("photo", type=Path, help="a photograph to simulate from")
