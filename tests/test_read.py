@@ -79,7 +79,7 @@ def test_bare_mosaics(tmp_path, suffix):
         (np.full((1, 40, 40), np.nan), {}, "NaN"),
         (np.ones((1, 8, 40)), {}, "at least 32"),
         (np.ones((1, 40, 40, 3)), {}, "one-channel mosaic"),
-        ([], {}, "1 to 64"),
+        ([], {}, "1 to 1024"),
         (np.ones((2, 40, 40)), {"exposures": [1, 0]}, "positive numbers"),
         (np.ones((1, 40, 40)), {"black": 2, "white": 1}, "not above its black"),
         (np.ones((1, 40, 40)), {"cfa": "RGBW"}, "not a colour filter pattern"),

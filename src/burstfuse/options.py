@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 DngKind = Literal["linear", "mosaic", "int16"]
 Device = Literal["cpu", "cuda"]
+Moving = Literal["keep", "blur", "remove"]
 Format = Literal["dng", "exr", "tif", "jpg", "png"]
 StyleName = Literal["natural", "vivid", "soft", "flat"]
 Gamut = Literal["srgb", "p3", "rec2020"]
@@ -92,6 +93,10 @@ class Options:
     scale: int = _offered(1, Control("2 gives twice the pixels each way, and implies best.", limits=(1, 2)))
     denoise: float = _offered(1.0, Control("0 keeps all the grain that merging leaves.", limits=(0, 2)))
     deghost: float = _offered(1.0, Control("0 blends whatever moves.", limits=(0, 2)))
+    moving: Moving = _offered(
+        "keep",
+        Control("What moves is shown as in the reference, averaged evenly, or replaced by what most frames show."),
+    )
     align: bool = _offered(True, Control("Without alignment, the frames are taken as they lie."))
     defringe: bool = _offered(True, Control("Without it, the lens's colour fringes are left as they are."))
     model: "str | os.PathLike[str] | Network | None" = _offered(
@@ -104,6 +109,15 @@ class Options:
         _check(self)
         if not isinstance(self.reference, Integral | None):
             raise InputError(f"{named('reference', self.reference)} is not a frame's number; count them from 0.")
+        if self.moving != "keep":
+            if self.deghost not in (0, 1):
+                raise InputError(f"{named('deghost')} has no effect with {named('moving', self.moving)}; leave it out.")
+            if self.best or self.scale > 1:
+                raise InputError(
+                    f"The second pass cannot follow {named('moving', self.moving)}; "
+                    f"leave out {named('best')} and {named('scale')}."
+                )
+            object.__setattr__(self, "deghost", 0.0)  # Nothing is held to the reference, in restoration either.
 
 
 @_documented

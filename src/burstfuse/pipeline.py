@@ -64,7 +64,9 @@ def fuse(
     grid = output_grid(burst.frames[0], region, preview)
     network = None if preview else merge_network(options)
     if analysis is None:
-        analysis = analyse(burst, reference=options.reference, align=options.align, defringe=options.defringe)
+        analysis = analyse(
+            burst, reference=options.reference, align=options.align, defringe=options.defringe, moving=options.moving
+        )
     else:
         _check_reusable(analysis, burst, options)
     frame, sources = burst.frames[analysis.reference], analysis.sources(burst)
@@ -149,5 +151,7 @@ def _check_reusable(analysis: Analysis, burst: Burst, options: Options) -> None:
         )
     if not options.align and any(it.motion.flow_yx_px.any() for it in analysis.frames if it.motion):
         raise InputError(f"The analysis has aligned the frames; analyse again with {named('align', False)}.")
+    if options.moving != analysis.frames[0].moving:
+        raise InputError(f"The analysis treats motion otherwise; analyse again with {named('moving', options.moving)}.")
     if not options.defringe and analysis.frames[0].fringes is not None:
         raise InputError(f"The analysis corrects colour fringes; analyse again with {named('defringe', False)}.")

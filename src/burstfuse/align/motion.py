@@ -8,6 +8,7 @@ import numpy as np
 from burstfuse.runtime.arrays import Array, Floats
 
 NODE_PX = 16
+_FITS, _CLOSE_PX = 6, 0.05  # The rounds of a robust fit, and a misfit that is always believed.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -41,6 +42,18 @@ class Motion:
         y, x = np.indices(self.flow_yx_px.shape[1:], np.float32) + self.flow_yx_px / NODE_PX
         return Motion(flow_yx_px=self.flow_yx_px + np.stack([sample_nodes(plane, y, x) for plane in onward.flow_yx_px]))
 
+    def of_camera(self) -> "Motion":
+        """Return the smooth surface that most nodes follow, without whatever moves on its own."""
+        rows, columns = self.flow_yx_px.shape[1:]
+        y, x = (axis.ravel() for axis in np.mgrid[-1 : 1 : rows * 1j, -1 : 1 : columns * 1j])
+        terms, flow = surface_terms(y, x), self.flow_yx_px.reshape(2, -1).T
+        fitted = np.median(flow, 0)
+        for _ in range(_FITS):
+            squares = np.square(flow - fitted).sum(1, keepdims=True)
+            weight = 1 / (1 + squares / (np.median(squares) + _CLOSE_PX**2))
+            fitted = terms @ np.linalg.lstsq(terms * weight, flow * weight)[0]
+        return Motion(flow_yx_px=np.ascontiguousarray(fitted.T, np.float32).reshape(2, rows, columns))
+
     @property
     def shift_yx_px(self) -> tuple[float, float]:
         y, x = self.flow_yx_px.mean((1, 2))
@@ -51,6 +64,11 @@ class Motion:
         """The mean clockwise turn of the frame's content."""
         curl = np.diff(self.flow_yx_px[0], axis=1).mean() - np.diff(self.flow_yx_px[1], axis=0).mean()
         return float(np.degrees(curl / (2 * NODE_PX)))
+
+
+def surface_terms(y: Array, x: Array) -> Array:
+    """Return the (K, 6) terms of a quadratic surface, the three of a plane first."""
+    return np.stack([y**0, y, x, y * y, y * x, x * x], 1)
 
 
 def sample_nodes(plane: Array, rows: Array, columns: Array) -> Floats:

@@ -7,6 +7,7 @@ from burstfuse.calibrate.flaws.correction import Flaws
 from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.calibrate.sensor import Sensor
 from burstfuse.core.burst import Frame, Header
+from burstfuse.options import Moving
 from burstfuse.runtime.arrays import Floats
 
 _NO_FLAWS = Flaws()
@@ -26,6 +27,7 @@ class FrameAnalysis:
         odd: The share of the picture in which it differs from frames that agree, if that is unusually large; else 0.
         flaws: The bad pixels and patterns of its sensor.
         fringes: The lens's lateral chromatic aberration, if it is corrected; see `burstfuse.calibrate.fringes`.
+        moving: What the result shows of whatever moves; see `Options`.
     """
 
     frame: Header
@@ -38,6 +40,7 @@ class FrameAnalysis:
     odd: float
     flaws: Flaws = _NO_FLAWS
     fringes: Floats | None = None
+    moving: Moving = "keep"
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.frame.name}, {self.dropped or f'exposure {self.exposure:.4g}'}>"
@@ -55,10 +58,15 @@ class FrameAnalysis:
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
 class Source(FrameAnalysis):
-    """The analysis of a frame that is not dropped, joined to its samples."""
+    """The analysis of a frame that is not dropped, joined to its samples.
+
+    Attributes:
+        peers: Of the reference, where the frames vote on what is shown: the others, in the order taken.
+    """
 
     frame: Frame
     motion: Motion
+    peers: tuple["Source", ...] = ()
 
     @classmethod
     def of(cls, found: FrameAnalysis, frame: Frame) -> "Source":

@@ -12,7 +12,9 @@ import numpy as np
 from burstfuse.align.cells import BLUE, COVERED, GREEN, PEAK, RED, RESAMPLING, VIEW_PLANES
 from burstfuse.align.colours import Margins, register_colours
 from burstfuse.align.motion import NODE_PX
+from burstfuse.align.pyramid import MUCH_SHORTER
 from burstfuse.align.source import Source
+from burstfuse.calibrate.bleeding import mend_bleeding
 from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.flaws.correction import correct
 from burstfuse.calibrate.uncut import sink_cut_samples
@@ -55,12 +57,14 @@ class View:
         colours: The colour index of each of those samples.
         positions: (2, rows, columns): where in the window each of the tile's cells has its top-left pixel.
         cells: In the tile's geometry, and in the planes that `burstfuse.align.cells` names.
+        box: The tile.
     """
 
     radiance: Floats
     colours: Array
     positions: Floats
     cells: Floats
+    box: Box
 
     @property
     def covered(self) -> Floats:
@@ -81,6 +85,8 @@ def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
         margin = max(_MARGIN_PX, _USED_PX + margins.colours)
         radiance, colours, positions, corner = _cut(samples, frame.cfa, black, gain, flow_yx_px, tuple(box), margin)
     sink_cut_samples(radiance, colours, frame.period, sensor, source.exposure)
+    if frame.development and len(radiance) == 3 and source.exposure < MUCH_SHORTER:
+        mend_bleeding(radiance)
     correct(source.flaws, radiance[0], colours[0], corner, frame.shape, unit)
     if source.fringes is not None:
         levels = (
@@ -89,7 +95,7 @@ def view_frame(source: Source, flow_yx_px: Floats, box: Box) -> View:
         )
         register_colours(radiance, colours, frame.period, source.fringes, corner, frame.shape, margins, *levels)
     cells = _cells(radiance, colours, source.exposure / sensor.clip, positions, corner, frame.shape)
-    return View(radiance=radiance, colours=colours, positions=positions, cells=cells)
+    return View(radiance=radiance, colours=colours, positions=positions, cells=cells, box=box)
 
 
 @kernel

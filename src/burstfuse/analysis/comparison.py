@@ -39,8 +39,8 @@ class _Step(NamedTuple):
 
 def compare_frames(calibration: Calibration, reference: int, aligned: Mapping[int, Registration]) -> Comparison:
     sensors, indices = list(calibration.sensors), list(aligned)
-    if len(indices) == 1:
-        return Comparison({reference: 1.0}, sensors, {})
+    if len(indices) == 1 or calibration.is_dark:
+        return Comparison(dict.fromkeys(indices, 1.0), sensors, {})
     centres = patch_centres(calibration.frames[reference], len(indices))
 
     def measure(index: int) -> Patches:
@@ -52,7 +52,8 @@ def compare_frames(calibration: Calibration, reference: int, aligned: Mapping[in
     exposures = _exposures(reference, steps, patches)
     odd = odd_shares(patches, exposures, peers)
     # An odd frame would pass its flash or flicker off as an error in black.
-    sensors = _with_true_black(sensors, [step for step in steps if not odd.keys() & step[:2]], patches)
+    if not calibration.frames[reference].development:  # A picture's black is part of its curve.
+        sensors = _with_true_black(sensors, [step for step in steps if not odd.keys() & step[:2]], patches)
     if any(sensor.black_error.any() for sensor in sensors):
         patches = {index: it.less(sensors[index].black_error) for index, it in patches.items()}
         exposures = _exposures(reference, steps, patches)

@@ -13,7 +13,7 @@ from burstfuse.align.cells import BLUE, COVERED, GREEN, GREY_VARIANCE, PEAK, RED
 from burstfuse.align.source import Source
 from burstfuse.align.view import view_frame
 from burstfuse.calibrate.clipping import UNSAFE_FROM
-from burstfuse.calibrate.noise import NoiseModel, checked_against
+from burstfuse.calibrate.noise import NoiseModel, checked_against, developed_noise
 from burstfuse.core.tiles import Box
 from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.parallel import parallel_map
@@ -49,7 +49,8 @@ def refined_noise(sources: Sequence[Source]) -> NoiseModel:
         # As if each were the level and the variances of one sample.
         row = np.stack([level * (shots[0] + shots[1]), contrast, _unexplained(short.grey - long.grey, blend)])
         rows.append(row[:, usable] / (reads[0] + reads[1])[usable])
-    return checked_against(first.sensor.noise, *np.concatenate(rows, 1))
+    noise = checked_against(first.sensor.noise, *np.concatenate(rows, 1))
+    return developed_noise(noise, first.frame.development) if first.frame.development else noise
 
 
 def _unexplained(difference: Floats, blend: Floats) -> Array:

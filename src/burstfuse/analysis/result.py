@@ -1,6 +1,6 @@
 """The outcome of analysing a burst."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,4 +42,8 @@ class Analysis:
 
     def sources(self, burst: Burst) -> list[Source]:
         """Return the `used` frames with their samples."""
-        return [Source.of(self.frames[index], burst.frames[index]) for index in self.used]
+        sources = {index: Source.of(self.frames[index], burst.frames[index]) for index in self.used}
+        if (reference := sources[self.reference]).moving == "remove":
+            peers = tuple(sources[index] for index in sorted(sources) if index != self.reference)
+            sources[self.reference] = replace(reference, peers=peers)
+        return list(sources.values())

@@ -11,6 +11,7 @@ from burstfuse.analysis.chain import align_frames
 from burstfuse.analysis.comparison import compare_frames
 from burstfuse.analysis.recheck import refined_noise
 from burstfuse.analysis.result import Analysis
+from burstfuse.analysis.sky import follow_sky
 from burstfuse.calibrate.calibration import Calibration, calibrate
 from burstfuse.calibrate.flaws.correction import Flaws
 from burstfuse.calibrate.flaws.search import find_flaws
@@ -18,13 +19,17 @@ from burstfuse.calibrate.fringes import measure_fringes
 from burstfuse.calibrate.reference import rank_references
 from burstfuse.core.burst import Burst
 from burstfuse.errors import InputError
+from burstfuse.options import Moving, Options
 
 # A frame replaces the first choice of reference if it is this much sharper, and about as long or a little shorter.
 _MUCH_SHARPER_PX2, _LIKE_EXPOSURES = 1.5, (0.2, 1.3)
 _LITTLE_CLIPPED = 0.03
+_LEAST_VOTERS = 3
 
 
-def analyse(burst: Burst, *, reference: int | None = None, align: bool = True, defringe: bool = True) -> Analysis:
+def analyse(
+    burst: Burst, *, reference: int | None = None, align: bool = True, defringe: bool = True, moving: Moving = "keep"
+) -> Analysis:
     """Calibrate and align a burst.
 
     Args:
@@ -32,28 +37,35 @@ def analyse(burst: Burst, *, reference: int | None = None, align: bool = True, d
             little-clipped one that agrees with the others.
         align: False takes the frames as they lie.
         defringe: False leaves lateral chromatic aberration as it is.
+        moving: See `Options`.
     """
+    Options(moving=moving)  # Refuses an unknown one.
     count = len(burst.frames)
     reference = burst.reference if reference is None else reference
     if reference is not None and not 0 <= reference < count:
         raise InputError(f"There is no frame {reference} to be the reference; choose one from 0 to {count - 1}.")
     calibration = calibrate(burst)
+    align = align and not calibration.is_dark
     ranking = rank_references(calibration) if reference is None else [reference]
-    analysis = _analyse_against(ranking[0], calibration, align)
+    analysis = _analyse_against(ranking[0], calibration, align, moving)
     if (other := _better_reference(analysis, ranking)) is not None:
-        analysis = min(_analyse_against(other, calibration, align), analysis, key=_faults)
+        analysis = min(_analyse_against(other, calibration, align, moving), analysis, key=_faults)
     analysis = _with_refined_noise(_with_flaws(analysis, burst), burst)
     if defringe:
         analysis = _with_fringes(analysis, burst)
+    if moving != "keep":
+        analysis = _without_subjects(analysis, moving)
     return replace(analysis, notes=burst.notes + analysis.notes)
 
 
-def _analyse_against(reference: int, calibration: Calibration, align: bool) -> Analysis:
+def _analyse_against(reference: int, calibration: Calibration, align: bool, moving: Moving) -> Analysis:
     surveys, rough = calibration.surveys, calibration.rough_exposures
     blank = {index: it.blank for index, it in enumerate(surveys) if it.blank and index != reference}
     wanted = set(range(len(surveys))) - set(blank)
     still = Registration(motion=Motion.still(calibration.frames[reference].shape))
     aligned = align_frames(calibration, reference, wanted) if align else dict.fromkeys(sorted(wanted), still)
+    if align and moving == "keep":
+        aligned = follow_sky(calibration, reference, wanted, aligned)
     exposures, sensors, odd = compare_frames(calibration, reference, aligned)
     least_damage, frames = min(survey.damaged for survey in surveys), []
     for index, survey in enumerate(surveys):
@@ -84,6 +96,21 @@ def _note(it: FrameAnalysis, is_reference: bool) -> str:
         f"{it.frame.name} differs from the other frames in {max(it.odd, 0.01):.0%} of the picture, "
         f"as after damage, a flash, flicker or a passer-by. {outcome}."
     )
+
+
+def _without_subjects(analysis: Analysis, moving: Moving) -> Analysis:
+    """Align only the camera, so that clouds streak and no passer-by drags the street along.
+
+    No frame is odd then, and what was measured as blur may be the reference's own passers-by.
+    """
+    frames = tuple(
+        replace(it, moving=moving, odd=0.0, blur_px2=0.0, motion=it.motion and it.motion.of_camera())
+        for it in analysis.frames
+    )
+    notes = [_note(it, False) for it in frames if it.dropped]
+    if moving == "remove" and len(analysis.used) < _LEAST_VOTERS:
+        notes.append(f"It takes {_LEAST_VOTERS} frames to remove what moves, so the reference's moment is shown.")
+    return replace(analysis, frames=frames, notes=tuple(notes))
 
 
 def _better_reference(analysis: Analysis, ranking: list[int]) -> int | None:

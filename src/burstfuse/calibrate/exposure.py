@@ -65,7 +65,7 @@ def measure_patches(frame: Frame, sensor: Sensor, centres_yx: Array) -> Patches:
     contrast = np.maximum(colour_means(frame, blocks * blocks) - means**2 - noise, 0)
     seen = colour_means(frame, (blocks >= UNSAFE_FROM * sensor.clip.min()).astype(np.float32)) == 0
     seen &= (corners == inside).all(1, keepdims=True) & (means + 2 * np.sqrt(noise) < 0.92 * sensor.clip.min())
-    least = -np.inf
+    least = frame.development.black if frame.development else -np.inf
     if sensor.floor and sensor.lift:
         means = means - sensor.lift.at(means).astype(np.float32)
         least = sensor.floor.level + sensor.noise.read_variance**0.5

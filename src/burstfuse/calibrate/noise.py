@@ -10,7 +10,7 @@ import numpy as np
 from burstfuse.calibrate.blocks import sample_blocks
 from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.floor import Floor, before_cut
-from burstfuse.core.burst import Frame
+from burstfuse.core.burst import Development, Frame
 from burstfuse.core.cfa import cfa_name, parse_cfa, tile_pattern
 from burstfuse.runtime.arrays import Array, Floats
 
@@ -32,6 +32,8 @@ _CONTRADICTION = 4.0
 _LEAST_READ_VARIANCE = 1e-11
 # Among blocks of noise, the quartiles of the variance lie within this factor. Motion is never so even.
 _EVEN_QUARTILES = 1.65
+# A picture's least error: in steps between its stored values, and as a share of the signal that is as good as black.
+_DEVELOPED_STEPS, _BLACK_DOUBT = 0.7, 0.15
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -139,6 +141,18 @@ def fit_noise(blocks: NoiseBlocks, clip: Floats, floor: Floor | None) -> NoiseMo
             wider = np.hypot(doubt, 0.03 * (1 / np.maximum(spared, 0.01) ** 3 - 1))
             shot, read_variance = _fit_lower_envelope(np.maximum(light, 0), whole, wider, texture)
     return NoiseModel(shot=shot, read_variance=max(read_variance, blocks.least))
+
+
+def developed_noise(model: NoiseModel, development: Development) -> NoiseModel:
+    """Return `model`, raised to what development leaves even where it has smoothed all noise away.
+
+    Stored values are about the root of the signal, so their rounding acts as shot noise. A black point, which is not
+    linear and differs by colour, acts as read noise.
+    """
+    return NoiseModel(
+        shot=max(model.shot, (_DEVELOPED_STEPS * 2 * development.step) ** 2),
+        read_variance=max(model.read_variance, (_BLACK_DOUBT * development.black) ** 2),
+    )
 
 
 def checked_against(model: NoiseModel, level: Array, contrast: Array, variance: Array) -> NoiseModel:

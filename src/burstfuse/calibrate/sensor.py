@@ -7,7 +7,7 @@ import numpy as np
 
 from burstfuse.calibrate.clipping import estimate_clipping
 from burstfuse.calibrate.floor import Floor, Lift, find_floor, tabulate_lift
-from burstfuse.calibrate.noise import NoiseModel, fit_noise, measure_blocks
+from burstfuse.calibrate.noise import NoiseModel, developed_noise, fit_noise, measure_blocks
 from burstfuse.calibrate.saturation import WIDEST_SPREAD, BrightBlocks
 from burstfuse.core.burst import Burst, Frame
 from burstfuse.runtime.arrays import Floats
@@ -54,6 +54,11 @@ def _brightness(frame: Frame) -> float:
 
 def _measure(frames: list[Frame]) -> Sensor:
     frames = sorted(frames, key=_brightness)
+    if development := frames[0].development:
+        clip = np.array(frames[0].stated_clip, np.float32)
+        return Sensor(
+            clip=clip, noise=developed_noise(fit_noise(measure_blocks(frames), clip, None), development), floor=None
+        )
     clip, floor = estimate_clipping(frames), find_floor(frames)
     blocks, bright = measure_blocks(frames), BrightBlocks(frames)
     # Saturated blocks have less noise than light does, so the test for them must not learn the noise from them.

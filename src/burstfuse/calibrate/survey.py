@@ -16,6 +16,7 @@ from burstfuse.runtime.arrays import Array, Floats
 _SIDE = 6
 _BLOCKS = 16000
 _TRUSTED_PRIOR_EV = 0.4
+_BLACK, _MOST_LIT_SHARE = "it is black", 0.01
 _GARBAGE_ROUGHNESS = 0.04  # A third of the squared step between the roots of random counts.
 
 
@@ -53,10 +54,11 @@ def survey_frame(frame: Frame, sensor: Sensor) -> Survey:
     detail = np.mean(across[:, :, 1:] * across[:, :, :-1]) + np.mean(down[..., 1:] * down[..., :-1])
     levels, read_noise, clip = np.sort(means[:, 1]), sensor.noise.read_variance**0.5, sensor.clip[1]
     is_white, is_black = levels[len(levels) // 500] > UNSAFE_FROM * clip, levels[-1] <= 1.2 * read_noise
+    darkest = max(1.5 * read_noise, frame.development.black if frame.development else 0)
     return Survey(
         levels=levels,
-        well_exposed=(levels > 1.5 * read_noise) & (levels < 0.7 * clip),
-        blank="it is clipped all over" if is_white else "it is black" if is_black else None,
+        well_exposed=(levels > darkest) & (levels < 0.7 * clip),
+        blank="it is clipped all over" if is_white else _BLACK if is_black else None,
         stated_exposure=frame.stated_exposure,
         mean_rgb=means.mean(0),
         clipped=float(np.mean(blocks >= tile_pattern(0.995 * sensor.clip[frame.cfa], _SIDE, _SIDE))),
@@ -70,6 +72,13 @@ def _damaged_share(roughness: Floats, levels: Floats, corners_yx: Array) -> floa
     rows = len(np.unique(corners_yx[:, 0]))
     kinds = roughness > _GARBAGE_ROUGHNESS, (roughness == 0) & (levels <= 0)
     return float(np.mean([kind.reshape(rows, -1).mean(1) > 0.9 for kind in kinds]) * len(kinds))
+
+
+def is_stack_of_darks(surveys: Sequence[Survey]) -> bool:
+    """Tell whether some frames are black, and none shows more than a few hot pixels do."""
+    is_lit = any(it.well_exposed.mean() > _MOST_LIT_SHARE or it.clipped > _MOST_LIT_SHARE for it in surveys)
+    black = [it.blank == _BLACK for it in surveys]
+    return len(surveys) > 1 and not is_lit and np.mean(black).item() >= 0.5
 
 
 def rough_ratio(survey: Survey, other: Survey) -> float:

@@ -41,7 +41,11 @@ def plan_jobs(card: Path, folder: Path, suffix: str, *, frames: int | None = Non
     camera has used the same names again, is therefore never taken for done.
     """
     jobs = []
-    for group in group_shots(find_shots(card), frames):
+    # A lone picture is finished already.
+    groups = [it for it in group_shots(find_shots(card), frames) if len(it) > 1 or not it[0].is_picture]
+    if not groups:
+        raise InputError(f"{card} holds no RAW files and no bursts of pictures; check the path.")
+    for group in groups:
         first = group[0]
         time = f"_{first.time:%Y%m%d-%H%M%S}" if first.time else ""
         count = sum(shot.frames for shot in group)

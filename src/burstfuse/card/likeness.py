@@ -11,6 +11,8 @@ from burstfuse.errors import InputError
 from burstfuse.formats.read.camera_raw import read_camera_raw
 from burstfuse.formats.read.dng import is_beyond_libraw
 from burstfuse.formats.read.libraw import opened
+from burstfuse.formats.read.paths import PICTURE_SUFFIXES
+from burstfuse.formats.read.picture_file import read_picture
 from burstfuse.formats.read.tags import FileTags, read_tags
 from burstfuse.runtime.arrays import Array, Floats
 
@@ -23,11 +25,18 @@ def thumbnail(path: Path) -> Floats | None:
     """Return a small grey picture, display-encoded from 0 to 1, or None if the file cannot be read."""
     tags = read_tags(path)
     with suppress(InputError):
+        if path.suffix.lower() in PICTURE_SUFFIXES:
+            return _from_picture(path, tags)
         if not is_beyond_libraw(tags.raw):
             return _from_libraw(path, tags)
         frame = read_camera_raw(path, tags)[0]
         return _from_samples(frame.samples[len(frame.samples) // 2], float(frame.black_dn.mean()), frame.range_dn)
     return None
+
+
+def _from_picture(path: Path, tags: FileTags) -> Floats:
+    pixels = read_picture(path, tags).pixels
+    return _reduced(pixels[..., pixels.shape[2] // 2]) / np.float32(np.iinfo(pixels.dtype).max)
 
 
 def _from_libraw(path: Path, tags: FileTags) -> Floats:

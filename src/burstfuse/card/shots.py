@@ -1,4 +1,4 @@
-"""The RAW files of a card, with what their headers say."""
+"""The frames of a card, with what their headers say."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from burstfuse.core.tags import Code
 from burstfuse.errors import InputError
 from burstfuse.formats.read.camera_raw import stated_exposure
 from burstfuse.formats.read.libraw import opened
-from burstfuse.formats.read.paths import RAW_SUFFIXES, natural_key, without_copies
+from burstfuse.formats.read.paths import PICTURE_SUFFIXES, RAW_SUFFIXES, natural_key, one_of_each_name, without_copies
 from burstfuse.formats.read.tags import FileTags, read_tags
 from burstfuse.runtime.parallel import parallel_map
 
@@ -40,12 +40,16 @@ class Shot:
     problem: str | None = None
 
     @property
+    def is_picture(self) -> bool:
+        return self.path.suffix.lower() in PICTURE_SUFFIXES
+
+    @property
     def stands_alone(self) -> bool:
         return bool(self.problem) or self.frames > 1
 
 
 def find_shots(card: Path) -> list[Shot]:
-    """Return the RAW files in and below `card`, without hidden ones and earlier merges."""
+    """Return the RAW files in and below `card` and the pictures that have none, less hidden ones and merges."""
     if not os.path.isdir(card):  # noqa: PTH112  (`Path` raises on a name that is too long.)
         raise InputError(f"{card} is not a folder; name the card, or a folder on it.")
 
@@ -55,14 +59,24 @@ def find_shots(card: Path) -> list[Shot]:
     paths: list[Path] = []
     for folder, folders, names in os.walk(card, onerror=unreadable):
         folders[:] = filter(_is_shown, folders)
-        raws = [Path(folder, name) for name in names if _is_shown(name) and Path(name).suffix.lower() in RAW_SUFFIXES]
-        paths += without_copies(raws)
+        files = [Path(folder, name) for name in names if _is_shown(name)]
+        paths += without_copies([path for path in files if path.suffix.lower() in RAW_SUFFIXES])
+        paths += one_of_each_name([path for path in files if path.suffix.lower() in PICTURE_SUFFIXES])
         if len(paths) > MAX_FILES:
-            raise InputError(f"{card} holds more than {MAX_FILES:,} RAW files; name one of its folders.")
-    shots = [shot for shot in parallel_map(_read_shot, _in_order_taken(paths), "Reading headers") if shot]
-    if not shots:
-        raise InputError(f"{card} holds no RAW files; check the path.")
-    return shots
+            raise InputError(f"{card} holds more than {MAX_FILES:,} frames; name one of its folders.")
+    return _without_twins(
+        [shot for shot in parallel_map(_read_shot, _in_order_taken(paths), "Reading headers") if shot]
+    )
+
+
+def _without_twins(shots: list[Shot]) -> list[Shot]:
+    """Leave out each picture that has a RAW file's name or second, or that no camera has taken."""
+
+    def marks(shot: Shot) -> set[Path | datetime | None]:
+        return {shot.path.with_suffix(""), shot.time and shot.time.replace(microsecond=0)} - {None}
+
+    of_raws = {mark for shot in shots if not shot.is_picture for mark in marks(shot)}
+    return [it for it in shots if not it.is_picture or ((it.time or it.exposure) and not marks(it) & of_raws)]
 
 
 def _in_order_taken(paths: list[Path]) -> list[Path]:
@@ -93,7 +107,7 @@ def _read_shot(path: Path) -> Shot | None:
     first, photo = tags.first, tags.photo
     if tags.is_merge_result:
         return None
-    if not photo and not tags.raw:
+    if not photo and not tags.raw and path.suffix.lower() not in PICTURE_SUFFIXES:
         return _ask_libraw(path, tags)
     time = None
     with suppress(ValueError):

@@ -1,6 +1,7 @@
 """The command that merges a whole card."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +26,7 @@ commands = typer.Typer()
 )
 @with_flags
 def batch(
-    card: Annotated[Path, typer.Argument(metavar="DIR", help="A card, or any folder with RAW files in or below it.")],
+    card: Annotated[Path, typer.Argument(metavar="DIR", help="A card, or any folder with frames in or below it.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write. Finished bursts are skipped.")],
     kind: Annotated[Format, typer.Option("--format")] = "dng",
     frames: Annotated[int | None, typer.Option(min=1, max=1024, help="Count off bursts of this many files.")] = None,
@@ -41,6 +42,8 @@ def batch(
     report: options.Report = None,
     threads: options.Threads = None,
     wb: options.WhiteBalance = None,
+    dark: options.Dark = None,
+    flat: options.Flat = None,
     force: options.Force = False,
 ) -> None:
     """Find the bursts on a memory card, and merge each one."""
@@ -48,7 +51,7 @@ def batch(
     from burstfuse.card.overview import is_overview, write_overview
     from burstfuse.card.uniform import fit_uniform
     from burstfuse.core.burst import Burst
-    from burstfuse.formats.inputs import read_burst
+    from burstfuse.formats.inputs import frame_paths, read_burst, read_masters
     from burstfuse.formats.write.target import make_folder
     from burstfuse.pipeline import fuse
     from burstfuse.report.page import CARD_ZOOM_PX, merge_section
@@ -60,6 +63,8 @@ def batch(
         raise InputError(f"--dry-run writes nothing, so there would be no {report}; leave out --dry-run or --report.")
     with muted_decoders():
         jobs = plan_jobs(card, output, kind, frames=frames)
+    calibration = {path.resolve() for it in (dark, flat) if it for path in frame_paths(it)}
+    jobs = [job for job in jobs if not calibration or not calibration >= {path.resolve() for path in job.frames}]
     whole_card = [job for job in jobs if job.count > 1 or not no_singles]
     jobs = whole_card[share]
     todo = [job for job in jobs if force or not job.is_done]
@@ -72,10 +77,17 @@ def batch(
     make_folder(output)
     options.check_report(report, force=force or bool(report and is_overview(report)))
     merging, sections, failures = options.preloaded(merging), {}, []
+    with muted_decoders():
+        masters = read_masters(dark, flat) if todo else None
+
+    def read(paths: Sequence[Path], wb: Sequence[float] | None) -> Burst:
+        burst = read_burst(paths, wb=wb)
+        return masters.applied(burst) if masters else burst
+
     common = None
     if uniform and todo:
         with muted_decoders():
-            common = fit_uniform(whole_card, lambda paths, wb: read_burst(paths, wb=wb), gains, merging, finish)
+            common = fit_uniform(whole_card, read, gains, merging, finish)
     balance = common.wb if common else gains
 
     def develop(burst: Burst, job: Job) -> None:
@@ -89,7 +101,7 @@ def batch(
             sections[job.output] = merge_section(job.output.name, burst, image, finish, tones, CARD_ZOOM_PX)
 
     with muted_decoders():
-        for _, failure in run_jobs(todo, lambda paths: read_burst(paths, wb=balance), develop):
+        for _, failure in run_jobs(todo, lambda paths: read(paths, balance), develop):
             if failure:
                 tell(f"error: {failure}")
                 failures.append(failure)

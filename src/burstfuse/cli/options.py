@@ -39,6 +39,8 @@ Black = Annotated[str | None, typer.Option(metavar="LEVELS", help="Bare mosaics:
 White = Annotated[str | None, typer.Option(metavar="LEVELS", help="Bare mosaics: the white level, or R,G,B.")]
 Exposures = Annotated[str | None, typer.Option(metavar="LIST", help="Rough exposures, such as 1/640,1/160,1/40.")]
 WhiteBalance = Annotated[str | None, typer.Option(metavar="R,B", help="Red and blue gains. Default: as shot.")]
+Dark = Annotated[Path | None, typer.Option(metavar="PATH", help="Dark frames: a file, a folder or a quoted glob.")]
+Flat = Annotated[Path | None, typer.Option(metavar="PATH", help="Flat fields: a file, a folder or a quoted glob.")]
 Size = Annotated[str, typer.Option("--size", metavar="HxW", help="The frames' height and width.")]
 
 

@@ -40,16 +40,19 @@ def merge(
     white: options.White = None,
     exposures: options.Exposures = None,
     wb: options.WhiteBalance = None,
+    dark: options.Dark = None,
+    flat: options.Flat = None,
 ) -> None:
     """Merge a burst into one image."""
     from burstfuse.formats.inputs import frame_paths
     from burstfuse.formats.write.target import check_target
 
     paths = frame_paths(inputs)
-    finish.check_suits(check_target(output, paths, force=force))
+    calibration = [path for it in (dark, flat) if it for path in frame_paths(it)]
+    finish.check_suits(check_target(output, paths + calibration, force=force))
     options.check_report(report, force=force)
     merging = options.preloaded(merging)
-    burst = _read(paths, cfa, black, white, exposures, wb)
+    burst = _read(paths, cfa, black, white, exposures, wb, dark, flat)
 
     from burstfuse.pipeline import fuse
 
@@ -110,7 +113,14 @@ def demo(
 
 
 def _read(
-    inputs: list[Path], cfa: str | None, black: str | None, white: str | None, exposures: str | None, wb: str | None
+    inputs: list[Path],
+    cfa: str | None,
+    black: str | None,
+    white: str | None,
+    exposures: str | None,
+    wb: str | None,
+    dark: Path | None = None,
+    flat: Path | None = None,
 ) -> "Burst":
     from burstfuse.formats.inputs import read_burst
 
@@ -124,6 +134,8 @@ def _read(
             white=numbers("--white", white),
             exposures=numbers("--exposures", exposures),
             wb=numbers("--wb", wb),
+            dark=dark,
+            flat=flat,
         )
 
 

@@ -35,6 +35,18 @@ class Exif(NamedTuple):
         return Directory(self.photo)
 
 
+class Development(NamedTuple):
+    """What is left of a picture's development once its tone curve is undone.
+
+    Attributes:
+        black: The signal below which the picture is as good as black.
+        step: Between its stored values, as a share of white.
+    """
+
+    black: float
+    step: float
+
+
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Lens:
     """The corrections that a DNG asks for.
@@ -110,6 +122,7 @@ class Header:
         stated_clip: The signal at which the file says that red, green and blue saturate.
         listed_defects: (K, 2), the sites (y, x) that the file itself lists as bad.
         stated_exposure: Time x ISO / f-number squared, or any value proportional to it; only a prior.
+        development: None for a sensor's own data.
     """
 
     name: str
@@ -125,6 +138,7 @@ class Header:
     stated_exposure: float | None = None
     exposure_s: float | None = None
     iso: float | None = None
+    development: Development | None = None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}, {self.shape[1]}x{self.shape[0]}>"
@@ -194,17 +208,20 @@ class Burst:
 
     def __post_init__(self) -> None:
         check_count(len(self.frames))
-        first = self.frames[0]
         for frame in self.frames[1:]:
-            for ours, theirs in zip(_traits(frame), _traits(first), strict=True):
-                if ours and theirs and ours != theirs:
-                    raise InputError(f"{frame.name} is {ours} but {first.name} is {theirs}; remove one from the burst.")
+            check_alike(frame, self.frames[0], "remove one from the burst")
 
     def __repr__(self) -> str:
         return f"<Burst of {len(self.frames)}, {', '.join(filter(None, _traits(self.frames[0])))}>"
 
 
-def _traits(frame: Frame) -> tuple[str, ...]:
+def check_alike(frame: Header, other: Header, remedy: str) -> None:
+    for ours, theirs in zip(_traits(frame), _traits(other), strict=True):
+        if ours and theirs and ours != theirs:
+            raise InputError(f"{frame.name} is {ours} but {other.name} is {theirs}; {remedy}.")
+
+
+def _traits(frame: Header) -> tuple[str, ...]:
     camera = frame.camera.name and f"from a {frame.camera.name}"
     return camera, f"{frame.shape[1]}x{frame.shape[0]}", f"in {cfa_name(frame.cfa)} layout"
 

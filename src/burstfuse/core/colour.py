@@ -13,6 +13,7 @@ SRGB_TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0
 XYZ_TO_SRGB = np.linalg.inv(SRGB_TO_XYZ)
 LUMINANCE = SRGB_TO_XYZ[1].astype(np.float32)
 _XYZ_TO_BRADFORD = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]])
+D50_XYZ = np.array([0.9642, 1.0, 0.8249])  # The white of ICC profiles.
 D65_XY = (0.3127, 0.329)
 
 

@@ -11,16 +11,19 @@ from burstfuse.align.cells import BLUE, FADE_FROM, FADE_TO, GREEN, PEAK, RED
 from burstfuse.align.pyramid import MUCH_SHORTER
 from burstfuse.align.source import Source
 from burstfuse.align.view import View
+from burstfuse.merge.consensus import consensus
 from burstfuse.merge.disagreement import Disagreement, Tolerances, disagreement
+from burstfuse.merge.leeway import excused
 from burstfuse.merge.running import CLIPPED, MEAN_PLANES, READ, SHOT, Traits, flat, join
 from burstfuse.runtime.arrays import Floats
 from burstfuse.runtime.filters import around, box_mean, ramp
-from burstfuse.runtime.jit import kernel, loop
+from burstfuse.runtime.jit import kernel, loop, rare_kernel
 from burstfuse.runtime.lanes import load, runs, store
 
 TOLERANCES = Tolerances()
 # A clipped reference keeps this share of the shortest frame's weight, for where no other frame can be trusted.
 _LAST_RESORT = 2e-3
+_OUTVOTED = 1e-6  # The weight that the reference keeps where most frames show something else.
 # A frame that is darker than a clipped mean by these shares shows something that has moved there.
 _MOVED_FROM, _MOVED_TO = 0.1, 0.3
 
@@ -33,11 +36,17 @@ class Weigher:
     """
 
     def __init__(self, reference: Source, view: View, highest_ceiling: float, deghost: float) -> None:
-        self._strictness, self._highest_ceiling = np.float32(deghost**3), highest_ceiling
-        self._reference = view.cells, Traits.of(reference)
-        self.mean = np.zeros((MEAN_PLANES, *view.cells.shape[1:]), np.float32)
+        is_vote = reference.moving == "remove"
+        self._strictness, self._highest_ceiling = np.float32(1 if is_vote else deghost**3), highest_ceiling
+        self._reference = consensus(reference, view) if is_vote else view.cells, Traits.of(reference)
+        # The mean that frames are judged by. In a vote it starts from the consensus, which is no part of the result.
+        self._standard = self.mean = np.zeros((MEAN_PLANES, *view.cells.shape[1:]), np.float32)
         least = 1.0 if self._is_shortest(reference) else _LAST_RESORT * reference.ceiling / highest_ceiling
-        self.reference_weight = _start(self.mean, *self._reference, np.float32(least))
+        self.reference_weight = _start(self._standard, *self._reference, np.float32(least))
+        if is_vote:
+            self.reference_weight = np.maximum(self.weigh(reference, view, view.covered)[0], np.float32(_OUTVOTED))
+            self.mean = np.zeros_like(self._standard)
+            _join(self.mean, view.cells, self.reference_weight, Traits.of(reference))
 
     def weigh(self, source: Source, view: View, allowed: Floats) -> tuple[Floats, Floats]:
         """Return a frame's weight per cell, and the share of its full weight that disagreement left it.
@@ -46,9 +55,16 @@ class Weigher:
             allowed: A factor on the weight, from 0 to 1 per cell.
         """
         frame, is_shortest = Traits.of(source), self._is_shortest(source)
-        return _weigh(
-            self.mean, *self._reference, view.cells, frame, allowed, is_shortest, self._strictness, TOLERANCES
+        mean, (reference, traits), compared = self._standard, self._reference, view.cells
+        if development := source.frame.development:  # The mean also has the shadows that the reference lacks.
+            compared = excused(view.cells, mean, source.exposure, development.black)
+            reference = np.concatenate([mean[:PEAK], reference[PEAK:]])
+        weight, trust = _weigh(
+            mean, reference, traits, view.cells, compared, frame, allowed, is_shortest, self._strictness, TOLERANCES
         )
+        if mean is not self.mean:
+            _join(self.mean, view.cells, weight, frame)
+        return weight, trust
 
     def _is_shortest(self, source: Source) -> bool:
         """Nothing can replace the highlights of the shortest frames, so they keep their weight there."""
@@ -66,20 +82,27 @@ def _start(mean: Floats, cells: Floats, reference: Traits, least: np.float32) ->
     return weight
 
 
+@rare_kernel
+def _join(mean: Floats, cells: Floats, weight: Floats, frame: Traits) -> None:
+    """Add a frame to a mean with the weight that it has been given."""
+    join(flat(mean), flat(cells), weight.ravel(), frame)
+
+
 @kernel
 def _weigh(
     mean: Floats,
     reference_cells: Floats,
     reference: Traits,
     cells: Floats,
+    compared: Floats,
     frame: Traits,
     allowed: Floats,
     is_shortest: bool,
     strictness: np.float32,
     tolerances: Tolerances,
 ) -> tuple[Floats, Floats]:
-    """Return what `Weigher.weigh` does, and join the frame to the mean."""
-    found = disagreement(mean, reference_cells, cells, reference, frame, tolerances)
+    """Return what `Weigher.weigh` does, and join the frame's `cells` to the mean. It is judged by `compared`."""
+    found = disagreement(mean, reference_cells, compared, reference, frame, tolerances)
     curvature = box_mean(_squared_laplacian(cells[GREEN]), 3).ravel()
     weight, trust = allowed.copy(), np.empty_like(allowed)
     peak, shares = cells[PEAK].ravel(), weight.ravel()

@@ -8,7 +8,7 @@ import numpy as np
 
 from burstfuse.core.burst import Frame, check_size
 from burstfuse.core.cfa import tile_pattern
-from burstfuse.core.tags import Code
+from burstfuse.core.tags import Code, Directory
 from burstfuse.errors import InputError
 from burstfuse.formats.read.bad_pixels import listed_defects
 from burstfuse.formats.read.camera import read_camera
@@ -55,9 +55,7 @@ def _frame(path: Path, decoded: Decoded, tags: FileTags) -> tuple[Frame, tuple[s
         samples, white = mapped_signals(opcodes.on_signals, replace(decoded, samples=samples, black_dn=black), white)
         clip = stated_white(str(path), white, black, cfa, white_dn)[1]
     camera, notes = read_camera(path, decoded, tags, lens)
-    photo = camera.exif.photo_directory
-    seconds, iso = (value if 0 < value < 1e7 else None for value in map(photo.number, (Code.ExposureTime, Code.ISO)))
-    exposure = stated_exposure(seconds, iso, photo.number(Code.FNumber))
+    seconds, iso, exposure = exposure_facts(camera.exif.photo_directory)
     frame = Frame(
         name=str(path),
         path=path,
@@ -82,6 +80,12 @@ def _unbalanced(frame: Frame) -> Frame:
     samples = np.rint((frame.samples - black) * factor + black).astype(np.uint16)
     red, green, blue = (shares * frame.stated_clip).tolist()
     return replace(frame, samples=samples, stated_clip=(red, green, blue))
+
+
+def exposure_facts(photo: Directory) -> tuple[float | None, float | None, float | None]:
+    """Return the shutter time, the ISO and the `stated_exposure`, as far as an EXIF directory has them."""
+    seconds, iso = (value if 0 < value < 1e7 else None for value in map(photo.number, (Code.ExposureTime, Code.ISO)))
+    return seconds, iso, stated_exposure(seconds, iso, photo.number(Code.FNumber))
 
 
 def stated_exposure(seconds: float | None, iso: float | None, f_number: float | None) -> float | None:

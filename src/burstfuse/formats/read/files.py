@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from burstfuse.core.burst import Burst, Frame, check_count
 from burstfuse.errors import InputError
 from burstfuse.formats.read.camera_raw import read_camera_raw
 from burstfuse.formats.read.mosaic import Levels, burst_from_arrays, read_mosaic, with_settings
-from burstfuse.formats.read.paths import MOSAIC_SUFFIXES
+from burstfuse.formats.read.paths import MOSAIC_SUFFIXES, PICTURE_SUFFIXES
+from burstfuse.formats.read.picture_file import read_picture, unstated_pattern
 from burstfuse.formats.read.tags import FileTags, read_tags
 from burstfuse.runtime.arrays import Array
 from burstfuse.runtime.naming import named
@@ -29,7 +31,7 @@ def read_files(
     wb: Sequence[float] | None = None,
     fills_type: bool = False,
 ) -> Burst:
-    """Read camera RAW files, or bare TIFF or PNG mosaics. The other keywords are `burstfuse.read_burst`'s.
+    """Read camera RAW files, pictures, or bare TIFF or PNG mosaics. The other keywords are `burstfuse.read_burst`'s.
 
     Args:
         fills_type: Without `white`, a mosaic's white is its type's, and is not guessed from its samples.
@@ -38,8 +40,18 @@ def read_files(
     for path in paths:
         _check_readable(path)
     bare = [path for path in paths if path.suffix.lower() in MOSAIC_SUFFIXES]
+    pictures = [path for path in paths if path.suffix.lower() in PICTURE_SUFFIXES]
+    is_described = any(value is not None for value in (cfa, black, white))
+    if len(bare) + len(pictures) == len(paths) and not is_described:
+        from burstfuse.formats.read.developed import read_pictures  # RAW files are read without OpenCV.
+
+        return read_pictures(paths, exposures, wb)
+    if pictures:
+        remedy = f"leave out {named('cfa')}, {named('black')} and {named('white')}"
+        remedy = remedy if is_described else "pass either the RAW files or the pictures"
+        raise InputError(f"{pictures[0]} is a developed picture, not a RAW file; {remedy}.")
     if not bare:
-        if any(value is not None for value in (cfa, black, white)):
+        if is_described:
             needless = f"{named('cfa')}, {named('black')} and {named('white')}"
             raise InputError(f"{paths[0]} states its own pattern and levels; leave out {needless}.")
         return with_settings(_read_raw_files(paths), exposures, wb)
@@ -51,12 +63,22 @@ def read_files(
     if fills_type and white is None:
         white = whites[0]
     if cfa is None:
-        raise InputError(f"{paths[0]} does not state its colour filter pattern; pass it, as in {named('cfa', 'RGGB')}.")
+        raise unstated_pattern(paths[0])
     names = list(map(str, paths))
     black = 0 if black is None else black
     burst = burst_from_arrays(arrays, cfa=cfa, black=black, white=white, exposures=exposures, wb=wb, names=names)
     frames = tuple(replace(frame, path=path) for frame, path in zip(burst.frames, paths, strict=True))
-    return replace(burst, frames=frames)
+    notes = _gamma_notes(paths[0]) if cfa.upper() == "RGB" and whites[0] > 1 else ()
+    return replace(burst, frames=frames, notes=burst.notes + notes)
+
+
+def _gamma_notes(path: Path) -> tuple[str, ...]:
+    """Say so if a file that was declared linear has a curve in its profile, or too few bits to do without one."""
+    with suppress(InputError):
+        picture = read_picture(path, read_tags(path))
+        if not picture.profile.is_linear if picture.profile else picture.pixels.itemsize == 1:
+            return (f"{path} is a developed picture, but was merged as linear light; leave out {named('cfa')}.",)
+    return ()
 
 
 def _read_bare(path: Path, spool: Spool) -> tuple[Array, float]:

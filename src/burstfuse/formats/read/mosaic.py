@@ -14,8 +14,8 @@ from burstfuse.core.tags import AS_SHOT_TAGS, Directory
 from burstfuse.errors import InputError
 from burstfuse.formats.read.dng_colour import dng_matrix
 from burstfuse.formats.read.levels import stated_white
+from burstfuse.formats.read.picture_file import check_fits, decoding
 from burstfuse.runtime.arrays import Array
-from burstfuse.runtime.limits import check_memory
 from burstfuse.runtime.naming import named
 from burstfuse.runtime.spool import release
 
@@ -25,31 +25,22 @@ _LARGEST_SAMPLE = 1e9
 
 def read_mosaic(path: Path) -> Array:
     """Return the (H, W) or (3, H, W) samples of a TIFF or PNG file."""
-
-    def check(height: int, width: int) -> None:
-        check_size(str(path), height, width)
-        check_memory(str(path), height * width)
-
-    try:
+    with decoding(path):
         if path.suffix.lower() == ".png":
             import imagecodecs
 
             data = path.read_bytes()
             if not data.startswith(b"\x89PNG"):
                 raise ValueError("no signature")
-            check(int.from_bytes(data[20:24]), int.from_bytes(data[16:20]))
+            check_fits(path, int.from_bytes(data[20:24]), int.from_bytes(data[16:20]))
             image = imagecodecs.png_decode(data)
         else:
             import tifffile
 
             with tifffile.TiffFile(path) as file:
                 page = file.pages.first
-                check(page.imagelength, page.imagewidth)
+                check_fits(path, page.imagelength, page.imagewidth)
                 image = page.asarray() if len(file.pages) == 1 else file.asarray()
-    except InputError:
-        raise
-    except Exception as error:  # Decoders raise anything at all on damaged data.
-        raise InputError(f"{path} is truncated, damaged or not a {path.suffix} image; export it again.") from error
     if image.ndim == 3 and image.shape[2] == 3:
         planes = image.transpose(2, 0, 1)
         # Some programs save a mosaic as three equal channels.

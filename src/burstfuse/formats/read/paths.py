@@ -18,7 +18,8 @@ RAW_SUFFIXES = frozenset(
     {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".gpr", ".iiq", ".kdc", ".mef", ".mos"}
     | {".mrw", ".nef", ".nrw", ".orf", ".ori", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw"}
 )
-_WRITTEN_SUFFIXES = (".dng", ".tif", ".tiff")
+PICTURE_SUFFIXES = frozenset({".jpg", ".jpeg", ".webp", ".avif", ".heic", ".heif", ".hif"})
+_WRITTEN_SUFFIXES = (".dng", ".tif", ".tiff", ".png", ".jpg", ".jpeg")
 
 
 def natural_key(path: Path) -> list[str | int]:
@@ -51,6 +52,12 @@ def without_copies(paths: list[Path]) -> list[Path]:
     return [path for path in paths if path not in spare]
 
 
+def one_of_each_name(pictures: list[Path]) -> list[Path]:
+    """Of a picture that was saved in several formats, keep the JPEG."""
+    ranked = sorted(pictures, key=lambda path: (path.suffix.lower() in (".jpg", ".jpeg"), path))
+    return list({path.with_suffix(""): path for path in ranked}.values())
+
+
 def _without_results(paths: list[Path]) -> list[Path]:
     """Leave out earlier merges that were saved beside their frames."""
     if len(paths) > 2 * MAX_FRAMES:  # About to be refused, which should not wait for every file to be opened.
@@ -79,6 +86,9 @@ def _expand(item: Path) -> list[Path]:
         frames = [path for path in files if path.suffix.lower() in suffixes]
         if frames := _without_results(frames):
             return sorted(without_copies(frames), key=natural_key)
-    if merges := [path for path in files if path.suffix.lower() == ".dng"]:  # There is nothing else to merge.
-        return sorted(merges, key=natural_key)
-    raise InputError(f"{item} has no RAW, TIFF or PNG frames; check the path.")
+    pictures = _without_results(one_of_each_name([path for path in files if path.suffix.lower() in PICTURE_SUFFIXES]))
+    merges = [path for path in files if path.suffix.lower() == ".dng"]
+    # Earlier merges are taken if there is nothing else to merge: at most an editor's export of each.
+    if frames := pictures if len(pictures) > len(merges) else merges:
+        return sorted(frames, key=natural_key)
+    raise InputError(f"{item} has no RAW files or pictures to merge; check the path.")

@@ -32,6 +32,8 @@ _PHOTO_TAGS = (
 _SEARCHED_BYTES = 2**18
 _RW2_MAGIC, _RW2_ISO_TAGS = b"IIU\0", (0x17, 0x37)
 _HIGHEST_ISO = 65535
+_PICTURE_START = rb"\xff\xd8\xff|\x89PNG|RIFF|....ftyp"
+_PICTURE_EXIF = rb"(Exif\0\0|eXIf|EXIF....|\0\0\0\0)(?=II\*\0|MM\0\*)"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -75,7 +77,7 @@ class FileTags:
 
 
 def read_tags(path: Path) -> FileTags:
-    """Return the tags of a TIFF-based, CR3, CRW, MRW or RAF file. Any other file, or an unreadable one, has none."""
+    """Return the tags of a TIFF-based, CR3, CRW, MRW or RAF file, or of a picture. Any other file has none."""
     with suppress(OSError, ValueError, struct.error):
         if not path.is_file():  # Opening a pipe would wait for ever.
             return FileTags()
@@ -90,6 +92,8 @@ def read_tags(path: Path) -> FileTags:
                 return _tiff_tags(data, _after(data, b"\0TTW...."))
             if data[:4] == _RW2_MAGIC:
                 return _rw2_tags(data)
+            if re.match(_PICTURE_START, data[:12], re.DOTALL):
+                return _tiff_tags(data, _picture_exif(data))
             return _tiff_tags(data, _after(data, b"Exif\0\0") if data[:8] == b"FUJIFILM" else 0)
     return FileTags()
 
@@ -137,6 +141,14 @@ def _rw2_tags(data: mmap.mmap) -> FileTags:
     photo = Directory([*preview.photo.values(), *own.photo.values(), *[Tag(Code.ISO, SHORT, (iso,))] * (iso > 0)])
     truncated = rw2_is_cut_short(own.first, len(data))
     return replace(own, photo=photo, gps=own.gps or preview.gps, maker=preview.maker, truncated=truncated)
+
+
+def _picture_exif(data: mmap.mmap) -> int:
+    """Return where a picture's EXIF starts, which may be before its pixels or after them."""
+    for start in (0, max(len(data) - _SEARCHED_BYTES, 0)):
+        if found := re.search(_PICTURE_EXIF, data[start : start + _SEARCHED_BYTES], re.DOTALL):
+            return start + found.end()
+    return len(data)
 
 
 def _after(data: mmap.mmap, marker: bytes) -> int:

@@ -3,20 +3,17 @@
 import struct
 from collections.abc import Iterable
 
-import numpy as np
+from burstfuse.core.colour import D50_XYZ, ColourSpace, adaptation_from_d65
 
-from burstfuse.core.colour import ColourSpace, adaptation_from_d65
-
-_D50 = np.array([0.9642, 1.0, 0.8249])
 _HEADER_BYTES, _ENTRY_BYTES, _VERSION, _CREATED = 128, 12, 0x04300000, (2025, 1, 1, 0, 0, 0)
 _SRGB_CURVE = (2.4, 1 / 1.055, 0.055 / 1.055, 1 / 12.92, 0.04045)
 _POWER, _POWER_WITH_LINE = 0, 3  # Kinds of parametric curve.
 
 
 def icc_profile(space: ColourSpace) -> bytes:
-    to_d50 = adaptation_from_d65(_D50)
+    to_d50 = adaptation_from_d65(D50_XYZ)
     kind, terms = (_POWER_WITH_LINE, _SRGB_CURVE) if space.gamma is None else (_POWER, (space.gamma,))
-    tags = {b"desc": _text(space.name), b"cprt": _text("No copyright"), b"wtpt": b"XYZ \0\0\0\0" + _fixed(_D50)}
+    tags = {b"desc": _text(space.name), b"cprt": _text("No copyright"), b"wtpt": b"XYZ \0\0\0\0" + _fixed(D50_XYZ)}
     tags[b"chad"] = b"sf32\0\0\0\0" + _fixed(to_d50.ravel())
     for letter, primary in zip((b"r", b"g", b"b"), (to_d50 @ space.to_xyz).T, strict=True):
         tags[letter + b"XYZ"] = b"XYZ \0\0\0\0" + _fixed(primary)
@@ -27,7 +24,7 @@ def icc_profile(space: ColourSpace) -> bytes:
         table += struct.pack(">4sII", name, start + len(data), len(value))
         data += value + bytes(-len(value) % 4)
     header = struct.pack(">I4xI12s6H4s28x", start + len(data), _VERSION, b"mntrRGB XYZ ", *_CREATED, b"acsp")
-    return (header + _fixed(_D50)).ljust(_HEADER_BYTES, b"\0") + table + data
+    return (header + _fixed(D50_XYZ)).ljust(_HEADER_BYTES, b"\0") + table + data
 
 
 def _fixed(values: Iterable[float]) -> bytes:
