@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from burstfuse.align.cells import BLUE, COVERED, GREEN, GREY_VARIANCE, PEAK, RED
+from burstfuse.align.cells import BLUE, COVERED, GREEN, GREY_VARIANCE, PEAK, RED, interpolated_variance
 from burstfuse.align.source import Source
 from burstfuse.align.view import view_frame
 from burstfuse.calibrate.clipping import UNSAFE_FROM
@@ -21,7 +21,6 @@ from burstfuse.runtime.parallel import parallel_map
 _BOX_PX, _BOXES_PER_SIDE = 128, 3
 _FRAMES = 5
 _BLOCK = 8  # Cells.
-_CORRELATION = 0.3  # Of a grey cell's noise with the next cell's.
 _FREEDOM = 52  # What fitting seven terms leaves of a block of such correlated noise.
 
 
@@ -83,7 +82,7 @@ def _grey_blocks(source: Source) -> _Blocks:
     views = [view_frame(source, source.motion.flow_yx_px, box) for box in boxes]
     cells = _blocks(np.concatenate([view.cells for view in views], 1))
     fraction = _blocks(np.concatenate([view.positions for view in views], 1))[..., 4::9] / 2 % 1
-    gain = GREY_VARIANCE * np.prod(1 - 2 * (1 - _CORRELATION) * fraction * (1 - fraction), 0).mean(1)
+    gain = GREY_VARIANCE * interpolated_variance(fraction).mean(1)
     if len(source.frame.cfa) == 3:
         gain *= 6 / 16
     usable = (cells[PEAK].max(1) < UNSAFE_FROM) & (cells[COVERED].min(1) > 0)
