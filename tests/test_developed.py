@@ -11,11 +11,13 @@ import tifffile
 from conftest import invoke, leaves, psnr
 from PIL import Image
 
-from burstfuse import InputError, fuse, read_burst
+from burstfuse import InputError, analyse, burst_from_arrays, fuse, read_burst
+from burstfuse.calibrate.bleeding import mend_bleeding
 from burstfuse.calibrate.response import recover_curve, sketch
 from burstfuse.core.colour import LINEAR_SRGB, SPACES, decode_srgb, encode_srgb
 from burstfuse.core.tags import Code
 from burstfuse.formats.write.icc import icc_profile
+from burstfuse.runtime import spool
 
 SMOOTH = cv2.GaussianBlur(leaves(), (0, 0), 1.5)
 WIDE = SMOOTH * np.geomspace(0.02, 3, SMOOTH.shape[1], dtype=np.float32)[:, None]
@@ -140,6 +142,27 @@ def test_a_picture_that_is_declared_linear_gets_a_note(tmp_path):
     assert "leave out cfa" in read_burst(save(tmp_path / "a.png", developed(SMOOTH)), cfa="RGB").notes[-1]
     tifffile.imwrite(tmp_path / "a.tif", (SMOOTH * 65535).astype(np.uint16), iccprofile=icc_profile(LINEAR_SRGB))
     assert not read_burst(tmp_path / "a.tif", cfa="RGB", white=65535).notes
+
+
+@pytest.mark.parametrize("power", [1, 0.45])
+def test_exposure_steps_show_that_frames_are_not_linear(power):
+    frames = [np.minimum(SMOOTH * exposure, 1) ** power for exposure in BRACKET]
+    notes = analyse(burst_from_arrays(frames, cfa="RGB", exposures=BRACKET)).notes
+    assert any("not to be linear" in note for note in notes) == (power < 1)
+
+
+def test_spooled_pictures_merge_alike(tmp_path, monkeypatch):
+    in_memory = fuse(read_burst(bracket(tmp_path)), fast=True)
+    monkeypatch.setattr(spool, "frame_budget_bytes", lambda: 0)
+    assert np.array_equal(fuse(read_burst(tmp_path), fast=True).camera_rgb, in_memory.camera_rgb)
+
+
+def test_colour_that_has_bled_from_a_lamp_is_taken_back():
+    window = np.full((3, 32, 32), 0.001, np.float32) * np.float32([8, 0.5, 0.5])[:, None, None]
+    window[..., :16] = 0.8
+    mend_bleeding(mended := window.copy())
+    assert mended[0, :, 16] == pytest.approx(mended[1, :, 16], rel=0.05)
+    assert np.array_equal(mended[..., :16], window[..., :16]) and np.array_equal(mended[..., 20:], window[..., 20:])
 
 
 def test_earlier_merges_beside_the_pictures_are_passed_over(tmp_path):

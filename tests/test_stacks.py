@@ -145,11 +145,15 @@ def test_stars_turn_above_still_ground_and_an_aircraft_goes(monkeypatch):
     assert psnr(image.camera_rgb[1][sky], views[0][sky]) > psnr(green(shot(views))[sky], views[0][sky]) + 0.5
 
 
-@pytest.mark.parametrize("kind", ["still", "snow"])
+@pytest.mark.parametrize("kind", ["still", "snow", "shaken"])
 def test_points_that_do_not_turn_together_are_no_sky(kind, monkeypatch):
     views = night(0, 4)
     if kind == "snow":
         views = [np.where(Y < 120, np.roll(it, 70 * index, 1), it) for index, it in enumerate(views)]
+    if kind == "shaken":
+        views = [
+            np.roll(it, shift, (0, 1)) for it, shift in zip(views, ((0, 0), (3, -5), (-4, 2), (1, 6)), strict=True)
+        ]
     ours = green(shot(views), fast=True)
     monkeypatch.setattr(steps, "follow_sky", lambda *arguments: arguments[-1])
     assert np.array_equal(ours, green(shot(views), fast=True))

@@ -20,11 +20,13 @@ from burstfuse.calibrate.reference import rank_references
 from burstfuse.core.burst import Burst
 from burstfuse.errors import InputError
 from burstfuse.options import Moving, Options
+from burstfuse.runtime.naming import named
 
 # A frame replaces the first choice of reference if it is this much sharper, and about as long or a little shorter.
 _MUCH_SHARPER_PX2, _LIKE_EXPOSURES = 1.5, (0.2, 1.3)
 _LITTLE_CLIPPED = 0.03
 _LEAST_VOTERS = 3
+_ENCODED_POWERS = 0.3, 0.7  # Tone curves are about these powers of the light.
 
 
 def analyse(
@@ -55,7 +57,7 @@ def analyse(
         analysis = _with_fringes(analysis, burst)
     if moving != "keep":
         analysis = _without_subjects(analysis, moving)
-    return replace(analysis, notes=burst.notes + analysis.notes)
+    return replace(analysis, notes=burst.notes + analysis.notes + _curve_notes(analysis))
 
 
 def _analyse_against(reference: int, calibration: Calibration, align: bool, moving: Moving) -> Analysis:
@@ -95,6 +97,21 @@ def _note(it: FrameAnalysis, is_reference: bool) -> str:
     return (
         f"{it.frame.name} differs from the other frames in {max(it.odd, 0.01):.0%} of the picture, "
         f"as after damage, a flash, flicker or a passer-by. {outcome}."
+    )
+
+
+def _curve_notes(analysis: Analysis) -> tuple[str, ...]:
+    """Say so if RGB frames that are taken as linear measure about the root of their stated steps."""
+    frames = [analysis.frames[index] for index in analysis.used]
+    first, stated = frames[0].frame, [it.frame.stated_exposure or 0 for it in frames]
+    if len(first.cfa) == 1 or first.development or not 0 < 2 * min(stated) <= max(stated):
+        return ()
+    power = np.polyfit(np.log(stated), np.log([it.exposure for it in frames]), 1)[0]
+    if not _ENCODED_POWERS[0] < power < _ENCODED_POWERS[1]:
+        return ()
+    return (
+        f"{first.name} and its burst seem not to be linear: a step of 4 measures as {4**power:.1f}. "
+        f"If they are developed pictures, leave out {named('cfa')}.",
     )
 
 
