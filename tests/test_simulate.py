@@ -4,11 +4,12 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
-from conftest import NOISY, flat, invoke, leaves, photograph, psnr
+from conftest import CLEAN, NOISY, flat, invoke, leaves, photograph, psnr
 
 from burstfuse import InputError, OutputError, fuse, read_burst
-from burstfuse.simulate import Optics, Shoot, shoot
+from burstfuse.simulate import Optics, SensorSpec, Shoot, shoot
 from burstfuse.simulate.dataset import SimulatedSet
+from burstfuse.simulate.presets import varied
 
 
 @pytest.mark.parametrize("level", [0.005, 0.05, 0.5])
@@ -72,3 +73,37 @@ def test_a_broken_scene_is_named(tmp_path):
     (tmp_path / "photo.jpg").write_bytes(b"not a picture")
     with pytest.raises(InputError, match=r"photo\.jpg cannot be read"):
         invoke("simulate", tmp_path, "-o", tmp_path / "set", "--count", 1)
+
+
+def test_a_finer_scene_is_gathered_by_whole_pixels():
+    settings = Shoot(exposures=(1, 1), fineness=2, sensor=SensorSpec(cfa="RGB", noise=CLEAN))
+    shot = shoot(leaves((144, 208)), settings, np.random.default_rng(0), margin_px=4)
+    assert np.allclose(shot.fine_rgb.reshape(3, 64, 2, 96, 2).mean((2, 4)), shot.camera_rgb, atol=1e-6)
+    for frame in shot.burst.frames:
+        assert psnr((frame.samples - 512.0) / frame.range_dn, shot.camera_rgb) > 50
+
+
+def test_the_lens_filters_and_fringes():
+    def through(scene, **optics):
+        settings = Shoot(exposures=(1,), fineness=2, optics=Optics(**optics), sensor=SensorSpec(cfa="RGB", noise=CLEAN))
+        return shoot(scene, settings, np.random.default_rng(0))
+
+    stripes = flat(0.4) * (1 + np.arange(128) // 2 % 2)[:, None].astype(np.float32)
+    assert through(stripes, low_pass_px=1).camera_rgb[..., 4:-4].std() < 0.01 * through(stripes).camera_rgb.std()
+    red, green, _ = through(stripes, defocus_px=0.5).camera_rgb.std((1, 2))
+    assert red < 0.5 * green
+    spot = flat(0)
+    spot[60:68, 106:114] = 0.5
+    shot = through(spot, aberration_px=1)
+    places = [(it * np.arange(64)).sum() / it.sum() for it in shot.burst.frames[0].samples[:, 26:38] - 512.0]
+    assert np.diff(places) == pytest.approx([-0.5, -0.5], abs=0.1)
+    assert np.allclose(shot.camera_rgb[0], shot.camera_rgb[2], atol=1e-4)
+
+
+def test_the_varied_preset_draws_flaws_and_writes_truth_at_twice_the_size(tmp_path):
+    drawn = [varied(np.random.default_rng(seed)) for seed in range(200)]
+    for name in ("floor", "clip_spread", "green_imbalance", "autofocus_gain", "bad_clusters", "black_error"):
+        assert 0 < sum(bool(getattr(it.sensor, name)) for it in drawn) < 100
+    assert any(it.handling.sway_px for it in drawn)
+    invoke("simulate", "-o", tmp_path / "set", "--preset", "varied", "--count", 4, "--size", "32x48")
+    assert {tifffile.imread(path).shape for path in tmp_path.glob("set/*-truth-x2.tif")} == {(64, 96, 3)}

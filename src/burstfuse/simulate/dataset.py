@@ -16,7 +16,11 @@ from burstfuse.simulate.fields import log_uniform
 from burstfuse.simulate.scenes import SCENE_SUFFIXES, add_lights, dead_leaves, load_scene, relight
 from burstfuse.simulate.settings import Shoot
 
-PRESETS: dict[str, Callable[[np.random.Generator], Shoot]] = {"ntire": presets.ntire, "wide": presets.wide}
+PRESETS: dict[str, Callable[[np.random.Generator], Shoot]] = {
+    "ntire": presets.ntire,
+    "wide": presets.wide,
+    "varied": presets.varied,
+}
 _MARGIN_PX = 24
 
 
@@ -50,7 +54,8 @@ class SimulatedSet:
     def burst(self, number: int) -> Simulation:
         rng = np.random.default_rng([self.seed, number])
         settings = PRESETS[self.preset](rng)
-        shape = self.shape[0] + 2 * _MARGIN_PX, self.shape[1] + 2 * _MARGIN_PX
+        height, width = (settings.fineness * (side + 2 * _MARGIN_PX) for side in self.shape)
+        shape = height, width
         if not self.scenes or rng.random() < self.procedural:
             scene = dead_leaves(rng, shape)
         else:

@@ -78,4 +78,6 @@ def _answers(simulation: Simulation, name: str) -> Iterator[tuple[str, bytes]]:
     burst = simulation.burst
     to_srgb = burst.frames[0].camera.colour.camera_to_srgb
     yield f"{name}-truth.tif", tiff_bytes(np.tensordot(simulation.camera_rgb, to_srgb, (0, 1)))
+    if simulation.fine_rgb is not None:
+        yield f"{name}-truth-x2.tif", tiff_bytes(np.tensordot(simulation.fine_rgb, to_srgb, (0, 1)))
     yield f"{name}.json", json.dumps({"reference": burst.reference, "exposures": simulation.exposures}).encode()

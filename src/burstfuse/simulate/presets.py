@@ -1,4 +1,6 @@
-"""Families of bursts: the challenge's, and the range of real cameras."""
+"""Families of bursts: the challenge's, the range of real cameras, and those with their lenses and flaws."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -54,6 +56,28 @@ def wide(rng: np.random.Generator) -> Shoot:
     )
 
 
+def varied(rng: np.random.Generator) -> Shoot:
+    """As `wide`, with the flaws of real sensors and with wind. Over half show a finer scene through a varied lens.
+
+    A third are long, steady bursts in good light, which hold the most detail between their pixels.
+    """
+    shoot, is_steady = wide(rng), rng.random() < 0.33
+    handling = replace(
+        shoot.handling, subjects=shoot.handling.subjects * int(rng.random() < (0.2 if is_steady else 0.6))
+    )
+    if is_steady:
+        shoot = replace(shoot, exposures=(1.0,) * int(rng.integers(5, 17)), reference=0, sensor=_sensor(rng, 800))
+        handling = replace(handling, blur_px=min(handling.blur_px, log_uniform(rng, 0.3, 1.5)))
+    elif rng.random() < 0.6:
+        shoot = replace(shoot, sensor=_sensor(rng, 3200))
+    if rng.random() < 0.12:
+        handling = replace(handling, sway_px=log_uniform(rng, 0.4, 4), sway_share=rng.uniform(0.3, 1))
+    shoot = replace(shoot, handling=handling, sensor=_flawed(shoot.sensor, rng))
+    if rng.random() < (0.85 if is_steady else 0.35):
+        return replace(shoot, fineness=2, optics=_lens(shoot.optics.shading, rng))
+    return shoot
+
+
 def random_colour(rng: np.random.Generator) -> CameraColour:
     """Return a camera whose filters overlap as real ones do, under light between tungsten and shade."""
     leaks = np.array([[0, 0.26, 0.05], [0.1, 0, 0.17], [0.03, 0.24, 0]]) * rng.uniform(0.6, 1.3, (3, 3))
@@ -77,8 +101,36 @@ def _exposures(rng: np.random.Generator) -> tuple[float, ...]:
     return tuple((rng.permutation(exposures) if rng.random() < 0.3 else exposures).tolist())
 
 
-def _sensor(rng: np.random.Generator) -> SensorSpec:
-    iso = log_uniform(rng, 100, 25600)
+def _lens(shading: float, rng: np.random.Generator) -> Optics:
+    """Most lenses outresolve their sensor. The aberration is what a correction might leave."""
+    return Optics(
+        softness_px=rng.uniform(0.15, 0.35) if rng.random() < 0.7 else rng.uniform(0.35, 0.9),
+        defocus_px=rng.uniform(0.2, 0.6) * (rng.random() < 0.2),
+        low_pass_px=rng.uniform(0.6, 1) * (rng.random() < 0.2),
+        aberration_px=rng.uniform(-0.4, 0.4) * (rng.random() < 0.2),
+        shading=shading,
+    )
+
+
+def _flawed(sensor: SensorSpec, rng: np.random.Generator) -> SensorSpec:
+    def sometimes(share: float) -> bool:
+        return bool(rng.random() < share)
+
+    read = sensor.noise.read_variance**0.5
+    return replace(
+        sensor,
+        floor=rng.uniform(-1, 0.5) * read if sometimes(0.08) else None,
+        black_error=rng.uniform(-0.3, 0.3) * read * sometimes(0.05),
+        clip_spread=rng.uniform(0, 0.01) * sometimes(0.15),
+        bad_clusters=int(sometimes(0.04)),
+        bad_columns=int(sometimes(0.02)),
+        green_imbalance=rng.uniform(-0.03, 0.03) * sometimes(0.2),
+        autofocus_gain=rng.uniform(0, 0.04) * sometimes(0.04),
+    )
+
+
+def _sensor(rng: np.random.Generator, highest_iso: float = 25600) -> SensorSpec:
+    iso = log_uniform(rng, 100, highest_iso)
     # One electron in signal units: the full well at ISO 100 holds from 12,000 (small pixels) to 50,000.
     shot = iso / 100 / log_uniform(rng, 12_000, 50_000)
     read_variance = (shot * log_uniform(rng, 1, 4)) ** 2 + log_uniform(rng, 6e-5, 6e-4) ** 2

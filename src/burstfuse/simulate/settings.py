@@ -51,10 +51,16 @@ class Optics:
 
     Attributes:
         softness_px: The standard deviation of the lens's blur. The truth has it too.
+        defocus_px: That of a further blur of red and blue, which come to a focus elsewhere. The truth has it too.
+        low_pass_px: How far an anti-aliasing filter splits each ray, down and across. The truth has it too.
+        aberration_px: How far red lies outside green in the corners, and blue inside it. The truth has none.
         shading: The share of light lost in the corners. The truth has it too.
     """
 
     softness_px: float = 0.0
+    defocus_px: float = 0.0
+    low_pass_px: float = 0.0
+    aberration_px: float = 0.0
     shading: float = 0.0
 
 
@@ -90,12 +96,15 @@ class Shoot:
         exposures: One per frame, on any scale.
         shutter_error: How far a true exposure may lie from the stated one, as a share.
         spoilt: Frames, by their number, with what went wrong in them.
+        fineness: The scene's pixels for each of the sensor's, each way. With 2, a pixel gathers the light of four, so
+            the frames alias as real ones do. All other lengths stay in sensor pixels.
     """
 
     exposures: tuple[float, ...] = (1, 1, 1, 4, 4, 4, 16, 16, 16)
     reference: int = 0
     shutter_error: float = 0.0
     spoilt: tuple[tuple[int, Mishap], ...] = ()
+    fineness: Literal[1, 2] = 1
     sensor: SensorSpec = field(default_factory=SensorSpec)
     optics: Optics = field(default_factory=Optics)
     handling: Handling = field(default_factory=Handling)
