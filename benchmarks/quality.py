@@ -1,10 +1,10 @@
-"""Score bursts with a known answer: HDRMerge, the reference frame alone, --fast, and the default.
+"""Score bursts with a known answer: HDRMerge, the reference frame alone, --fast, the default and --best.
 
     python benchmarks/quality.py FOLDER...
 
 Each FOLDER holds NNN/*.dng and NNN-truth.tif, as `burstfuse simulate --preset wide` writes them. The reference is the
 one that NNN.json names, or else frame 0. The score is PSNR after the mu-law (mu = 5000), with the truth's peak at 1.
-It needs Debian's hdrmerge.
+Where there is an NNN-truth-x2.tif, --scale 2 is scored against it. It needs Debian's hdrmerge.
 """
 
 import json
@@ -63,17 +63,21 @@ def score(truth_path):
         burstfuse.fuse(replace(burst, frames=(burst.frames[reference],)), fast=True),
         burstfuse.fuse(burst, reference=reference, fast=True),
         burstfuse.fuse(burst, reference=reference),
+        burstfuse.fuse(burst, reference=reference, best=True),
     )
     truth = tifffile.imread(truth_path)
-    return [peer_score(scene, burst, truth), *(mu_psnr(image.linear_srgb(), truth) for image in images)]
+    doubled, fine_path = np.nan, scene.with_name(f"{scene.name}-truth-x2.tif")
+    if fine_path.exists():
+        doubled = mu_psnr(burstfuse.fuse(burst, reference=reference, scale=2).linear_srgb(), tifffile.imread(fine_path))
+    return [peer_score(scene, burst, truth), *(mu_psnr(image.linear_srgb(), truth) for image in images), doubled]
 
 
 def main():
-    gains = "Least gain, `--fast`", "Least further gain, default"
-    table("Quality", "Set", "Scenes", "HDRMerge", "One frame", "`--fast`", "Default", *gains)
+    gains = "Least gain, `--fast`", "Least further gain, default", "Least further gain, `--best`"
+    table("Quality", "Set", "Scenes", "HDRMerge", "One frame", "`--fast`", "Default", "`--best`", "`--scale 2`", *gains)
     for folder in map(Path, sys.argv[1:]):
         scores = np.array([score(path) for path in sorted(folder.glob("*-truth.tif"))])
-        row(folder.name, len(scores), *scores.mean(0), *np.diff(scores[:, 1:]).min(0))
+        row(folder.name, len(scores), *scores.mean(0), *np.diff(scores[:, 1:-1]).min(0))
 
 
 if __name__ == "__main__":

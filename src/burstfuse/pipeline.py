@@ -1,4 +1,4 @@
-"""The stages in order: calibrate and align the burst, merge and restore it tile by tile, and correct the lens."""
+"""The stages in order: calibrate and align the burst, merge, restore and refine it by tiles, and correct the lens."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,18 +15,18 @@ from burstfuse.core.tiles import GRID_PX, Box, split
 from burstfuse.errors import InputError
 from burstfuse.image.fused import FusedImage
 from burstfuse.merge.accumulator import merge_tile
-from burstfuse.merge.tile import MergedTile
+from burstfuse.merge.tile import MergedTile, Restored
 from burstfuse.merge.usage import Usage
 from burstfuse.options import Options
+from burstfuse.refine.enlargement import Enlargement, doubled_grey, with_enlargement_note
 from burstfuse.render.draft import draft
 from burstfuse.render.framing import needed_box, output_grid
 from burstfuse.render.highlights import Highlights
 from burstfuse.render.lens import gains_within, undistorted
 from burstfuse.render.resample import resampled
 from burstfuse.restore import classic, learned
-from burstfuse.restore.models import merge_network
+from burstfuse.restore.models import Networks, merge_networks
 from burstfuse.restore.monochrome import as_grey
-from burstfuse.restore.network import Network
 from burstfuse.restore.roots import balancing_gains
 from burstfuse.runtime.arrays import Floats
 from burstfuse.runtime.naming import named
@@ -37,7 +37,7 @@ TILE_PX = 448
 # What merging and classic restoration need around a tile. A network may declare more.
 MARGIN_PX = 16
 
-Restore = Callable[[MergedTile], Floats]
+Restore = Callable[[MergedTile], Restored]
 
 
 def fuse(
@@ -61,8 +61,8 @@ def fuse(
         InputError: An argument is out of range, or does not suit the burst.
     """
     options = replace(options or Options(), **changes)
-    grid = output_grid(burst.frames[0], region, preview)
-    network = None if preview else merge_network(options)
+    grid = output_grid(burst.frames[0], region, preview, int(options.scale))
+    networks = Networks() if preview else merge_networks(options)
     if analysis is None:
         analysis = analyse(burst, reference=options.reference, align=options.align)
     else:
@@ -70,11 +70,12 @@ def fuse(
     frame, sources = burst.frames[analysis.reference], analysis.sources(burst)
 
     needed = needed_box(frame, grid)
-    restore = (lambda tile: draft(tile, frame.period)) if preview else _restorer(analysis, network, options.denoise)
-    margin_px = max(MARGIN_PX, network.tiling.margin_px if network else 0)
-    camera_rgb, usage = _merge_tiles(sources, needed, margin_px, options, restore)
+    restore = _drafter(frame.period) if preview else _restorer(analysis, sources, networks, options)
+    margin_px = max([MARGIN_PX, *(network.tiling.margin_px for network in networks if network)])
+    enlargement = Enlargement(needed, frame.shape) if grid.scale > 1 else None
+    camera_rgb, usage = _merge_tiles(sources, needed, margin_px, options.deghost, restore, enlargement)
 
-    merged_on = Grid.over(needed, frame.shape)
+    merged_on = enlargement.grid if enlargement else Grid.over(needed, frame.shape)
     if frame.camera.lens.warp is not None:
         camera_rgb, merged_on = undistorted(camera_rgb, merged_on, grid.area, frame.camera.lens.warp)
     return FusedImage(
@@ -83,16 +84,21 @@ def fuse(
         camera=frame.camera,
         cfa=frame.cfa,
         headroom=_headroom(sources),
-        analysis=analysis,
+        analysis=with_enlargement_note(analysis, grid.scale),
         usage=usage,
         usage_grid=Grid(origin=needed[:2], shape=usage.rejected.shape, scale=1 / GRID_PX, sensor_shape=frame.shape),
     )
 
 
 def _merge_tiles(
-    sources: Sequence[Source], needed: Box, margin_px: int, options: Options, restore: Restore
+    sources: Sequence[Source],
+    needed: Box,
+    margin_px: int,
+    deghost: float,
+    restore: Restore,
+    enlargement: Enlargement | None,
 ) -> tuple[Floats, Usage]:
-    """Return the (3, H, W) radiance of a box of the sensor, with its shading corrected and its highlights rebuilt."""
+    """Return the radiance of a box of the sensor or of its enlargement, with shading and highlights corrected."""
     frame, camera, shape = sources[0].frame, sources[0].frame.camera, (needed.height, needed.width)
     grid = Grid.over(needed, frame.shape)
     clip = max(sources, key=lambda source: source.ceiling).sensor.clip
@@ -102,33 +108,57 @@ def _merge_tiles(
     def develop(core: Box) -> tuple[Box, Usage]:
         on_sensor = core.out_of(needed).grown(margin_px, frame.shape)
         box = on_sensor.within(needed)
-        tile = merge_tile(sources, on_sensor, options.deghost)
-        rgb = restore(tile)
+        tile = merge_tile(sources, on_sensor, deghost)
+        rgb, tally, doubled = restore(tile)
         shading = None if camera.lens.gains is None else gains_within(camera.lens.gains, grid, box)
         if tile.reference_sensor.floor:  # Sinking the samples that it cut must not leave less than no light.
-            np.maximum(rgb, 0, out=rgb)
+            for image in [rgb] if doubled is None else [rgb, doubled]:
+                np.maximum(image, 0, out=image)
         if camera.monochrome:
-            rgb[:] = as_grey(rgb, tile)
+            grey = as_grey(rgb, tile)
+            if doubled is not None:
+                doubled[:] = doubled_grey(doubled, rgb, grey)
+            rgb[:] = grey
         else:
             highlights.note(tile, rgb, shading, core, box)
         if shading is not None:
             rgb *= shading
         camera_rgb[:, *core.slices] = rgb[:, *core.within(box).slices]
-        return core, tile.tally.usage(core.within(box))
+        if enlargement and doubled is not None:
+            enlargement.place(doubled, shading, core, box)
+        return core, tally.usage(core.within(box))
 
     usage = Usage.joined(parallel_map(develop, split(shape, TILE_PX), "Merging"), shape)
+    if enlargement:
+        enlargement.follow(highlights.rebuild, camera_rgb)
+        return enlargement.camera_rgb, usage
     highlights.rebuild(camera_rgb)
     return camera_rgb, usage
 
 
-def _restorer(analysis: Analysis, network: Network | None, denoise: float) -> Restore:
-    """Above 1, `denoise` overstates the noise. Below 1, it puts some of the grain back."""
-    gains, grain = balancing_gains(analysis.mean_rgb), max(1 - denoise, 0)
+def _drafter(period: int) -> Restore:
+    return lambda tile: Restored(draft(tile, period), tile.tally)
 
-    def restore(tile: MergedTile) -> Floats:
-        if denoise > 1:
-            tile = tile.noisier(denoise**2)
-        return learned.restore(tile, gains, network, grain) if network else classic.restore(tile, gains, grain)
+
+def _restorer(analysis: Analysis, sources: Sequence[Source], networks: Networks, options: Options) -> Restore:
+    """Above 1, `denoise` overstates the noise. Below 1, it puts some of the grain back."""
+    gains, grain = balancing_gains(analysis.mean_rgb), max(1 - options.denoise, 0)
+    (first, second), second_pass = networks, None
+    if second:  # Imported only now, so that other merges do not load its kernels.
+        from burstfuse.refine.features import Domain
+        from burstfuse.refine.second_pass import SecondPass
+
+        domain = Domain.of(sources, gains, analysis.mean_rgb)
+        second_pass = SecondPass(sources=sources, domain=domain, network=second, scale=int(options.scale), grain=grain)
+
+    def restore(tile: MergedTile) -> Restored:
+        if options.denoise > 1:
+            tile = tile.noisier(options.denoise**2)
+        if first is None:
+            return Restored(classic.restore(tile, gains, grain), tile.tally)
+        if second_pass is None:
+            return Restored(learned.restore(tile, gains, first, grain), tile.tally)
+        return second_pass.refine(tile, learned.restore(tile, gains, first))
 
     return restore
 

@@ -17,23 +17,29 @@ from burstfuse.pipeline import fuse
 from burstfuse.restore.features import PIXEL_PLANES
 from burstfuse.restore.network import Network
 from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.naming import named
 from burstfuse.runtime.progress import tracked
 
 
-def predict_scene(burst: Burst, network: Network | None, look: Look, *, ensemble: bool = False) -> Array:
+def predict_scene(
+    burst: Burst, network: Network | None, look: Look, *, ensemble: bool = False, best: bool = False
+) -> Array:
     """Return the (H, W, 3) 8-bit result.
 
     Args:
         network: None restores without one.
         look: Unused by a network that reads the mosaics, which has learned its own.
         ensemble: Average the network's answers over the eight flips and transpositions.
+        best: Add the second pass.
     """
+    if best and network and network.reads == "mosaics":
+        raise InputError(f"{network.name} makes no merge for a second pass to refine; leave out {named('best', True)}.")
     if network and ensemble:
         network = _ensembled(network)
     if network and network.reads == "mosaics":
         image, is_linear = network.run(stack_mosaics(burst)).transpose(1, 2, 0), False
     else:
-        image, is_linear = fuse(burst, fast=network is None, model=network).linear_srgb(), True
+        image, is_linear = fuse(burst, fast=network is None, model=network, best=best).linear_srgb(), True
     if network and not np.isfinite(image).all():
         raise InputError(f"{network.name} gives NaN for {burst.frames[0].name}; use an earlier checkpoint.")
     return quantise(look.apply(image) if is_linear else image)
@@ -63,6 +69,12 @@ def _ensembled(network: Network) -> Network:
     def on_cells(cells: Array, turn: Turn) -> Array:
         return turn.inverse.apply_to_cells(run(turn.apply_to_cells(cells, PIXEL_PLANES)), 3)
 
+    def on_residuals(cells: Array, turn: Turn) -> Array:
+        from burstfuse.refine.features import ANSWER_LAYOUT, INPUT_LAYOUT, turned_order
+
+        answer = run(turn.apply(cells).take(turned_order(turn, *INPUT_LAYOUT), 2))
+        return turn.inverse.apply(answer).take(turned_order(turn.inverse, *ANSWER_LAYOUT), 2)
+
     def on_mosaics(mosaics: Array, turn: Turn) -> Array:
         # Mirroring about the edge pixel shifts the pattern without breaking it.
         y, x = turn.grbg_offset
@@ -70,7 +82,7 @@ def _ensembled(network: Network) -> Network:
         return turn.inverse.apply(run(turn.apply(padded)))[y:, x:][: mosaics.shape[0], : mosaics.shape[1]]
 
     def mean(planes: Floats) -> Floats:
-        turned = on_cells if network.reads == "merge" else on_mosaics
+        turned = {"merge": on_cells, "residuals": on_residuals, "mosaics": on_mosaics}[network.reads]
         image = np.ascontiguousarray(planes.transpose(1, 2, 0))
         return np.mean([turned(image, turn) for turn in TURNS], 0).transpose(2, 0, 1)
 

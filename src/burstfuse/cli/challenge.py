@@ -9,6 +9,7 @@ import typer
 
 from burstfuse.cli import options
 from burstfuse.cli.console import show, show_table, tell
+from burstfuse.cli.flags import field_flag
 from burstfuse.options import DEFAULT_MODEL, Options
 from burstfuse.restore.models import chosen_network
 
@@ -18,6 +19,7 @@ commands = typer.Typer()
 class Preset(StrEnum):
     ntire = "ntire"
     wide = "wide"
+    varied = "varied"
 
 
 @commands.command()
@@ -26,7 +28,9 @@ def simulate(
     scenes: Annotated[
         list[Path] | None, typer.Argument(help="Photographs or HDR images, or folders of them. Default: procedural.")
     ] = None,
-    preset: Annotated[Preset, typer.Option(help="The challenge's layout, or DNG bursts of all kinds.")] = Preset.ntire,
+    preset: Annotated[
+        Preset, typer.Option(help="The challenge's layout, DNG bursts of all kinds, or those with lenses and flaws.")
+    ] = Preset.ntire,
     count: Annotated[int, typer.Option(min=1, max=100_000, help="The number of bursts.")] = 10,
     size: options.Size = "768x1536",
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same files.")] = 0,
@@ -70,6 +74,7 @@ def predict(
     device: options.OnDevice = None,
     threads: options.Threads = None,
     fast: options.Fast = False,
+    best: Annotated[bool, field_flag("best")] = False,
     ensemble: Annotated[bool, typer.Option("--ensemble", help="Average over eight flips and transposes.")] = False,
     force: options.Force = False,
 ) -> None:
@@ -79,9 +84,11 @@ def predict(
     from burstfuse.challenge.predict import predict_scene, save_results
 
     scenes, fitted = find_scenes(folder), load_look(look) if look else Look()
-    options.check_fast(merging := Options(model=model, device=device, fast=fast))
+    options.check_fast(merging := Options(model=model, device=device, fast=fast, best=best))
     network = chosen_network(merging)
-    save_results(scenes, lambda burst: predict_scene(burst, network, fitted, ensemble=ensemble), output, force=force)
+    save_results(
+        scenes, lambda burst: predict_scene(burst, network, fitted, ensemble=ensemble, best=best), output, force=force
+    )
     has_own_look = network is not None and network.reads == "mosaics"
     if look and has_own_look:
         tell(f"note: {model} has learned its own look, so {look} was not used.")

@@ -58,9 +58,10 @@ def budget(
 
     from burstfuse.lab.budget import LIMITS, measure_budget
     from burstfuse.lab.networks import NETWORKS
+    from burstfuse.restore.network import BEST_MODEL
     from burstfuse.runtime.progress import tracked
 
-    budgets = [measure_budget(name) for name in tracked(names or list(NETWORKS), "Counting")]
+    budgets = [measure_budget(name) for name in tracked(names or [*NETWORKS, BEST_MODEL], "Counting")]
     if as_json:
         print(json.dumps(list(map(asdict, budgets)), indent=2))
         return
@@ -77,13 +78,15 @@ def budget(
     ]
     show_table(["network", "parameters", "GFLOPs", *LIMITS, "missed by fvcore", "alignment and merge"], rows)
     show("FLOPs are fvcore's multiply-adds. The last two columns are estimates, in G operations.")
+    if any(it.name == BEST_MODEL for it in budgets):
+        show(f"The row for {BEST_MODEL} counts both passes.")
     for year, (parameters, flops) in LIMITS.items():
         show(f"The {year} limits are {parameters / 1e6:g} M parameters and {flops / 1e9:,g} GFLOPs.")
 
 
 @commands.command()
 def export(
-    model: Annotated[str, typer.Argument(metavar="NAME|PATH", help="default, a checkpoint or a run's folder.")],
+    model: Annotated[str, typer.Argument(metavar="NAME|PATH", help="default, best, a checkpoint or a run's folder.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
     size: options.Size = "768x1536",
     force: options.Force = False,

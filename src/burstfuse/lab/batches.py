@@ -10,6 +10,8 @@ from torch import Tensor
 from burstfuse.core.symmetry import TURNS, Turn
 from burstfuse.lab.examples import ANSWER_PIXEL_PLANES, Example
 from burstfuse.lab.recipe import Augmentation
+from burstfuse.lab.residual_examples import turned_channels
+from burstfuse.refine.features import NOISE_CHANNEL
 from burstfuse.restore.features import PIXEL_PLANES
 from burstfuse.restore.network import Reads
 from burstfuse.runtime.arrays import Array
@@ -37,7 +39,8 @@ def random_batch(
     device: torch.device,
 ) -> Batch:
     """Return one random crop, of `crop` pixels, of each of the examples at `indices`."""
-    cut, pixels = (crop_cells, 2) if reads == "merge" else (crop_mosaics, 1)
+    cut = {"merge": crop_cells, "residuals": crop_residuals, "mosaics": crop_mosaics}[reads]
+    pixels = 1 if reads == "mosaics" else 2
     may_transpose = "transpose" in augment and max(crop) <= pixels * min(store.inputs.shape[1:3])
     turns = [it for it in TURNS if ("flip" in augment or not any(it[:2])) and (may_transpose or not it.transpose)]
     crops = []
@@ -63,11 +66,25 @@ def crop_mosaics(example: Example, crop: tuple[int, ...], turn: Turn, rng: np.ra
 
 
 def crop_cells(example: Example, crop: tuple[int, ...], turn: Turn, rng: np.random.Generator) -> Example:
-    rows, columns = crop[0] // 2, crop[1] // 2
-    top, left = rng.integers(np.subtract(example.inputs.shape[:2], (rows - 1, columns - 1)))
-    window = np.s_[top : top + rows, left : left + columns]
+    window = _random_cells(example, crop, rng)
     inputs = turn.apply_to_cells(example.inputs[window], PIXEL_PLANES)
     return Example(inputs, turn.apply_to_cells(example.answer[window], ANSWER_PIXEL_PLANES), example.constants)
+
+
+def crop_residuals(example: Example, crop: tuple[int, ...], turn: Turn, rng: np.random.Generator) -> Example:
+    """Take the more detailed of two random crops, since the second pass has little to learn from plain areas."""
+    windows = [_random_cells(example, crop, rng) for _ in range(2)]
+    window = min(windows, key=lambda it: float(example.inputs[it][::2, ::2, NOISE_CHANNEL].mean()))
+    inputs, answer = (
+        turn.apply(part[window]).take(order, 2) for part, order in zip(example[:2], turned_channels(turn), strict=True)
+    )
+    return Example(inputs, answer, example.constants)
+
+
+def _random_cells(example: Example, crop: tuple[int, ...], rng: np.random.Generator) -> tuple[slice, slice]:
+    rows, columns = crop[0] // 2, crop[1] // 2
+    top, left = rng.integers(np.subtract(example.inputs.shape[:2], (rows - 1, columns - 1)))
+    return slice(top, top + rows), slice(left, left + columns)
 
 
 def _stack(examples: list[Example], device: torch.device) -> Batch:

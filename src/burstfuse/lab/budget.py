@@ -10,15 +10,17 @@ from fvcore.nn import FlopCountAnalysis
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from burstfuse.lab.examples import CELL_CHANNELS
 from burstfuse.lab.networks import network_spec
 from burstfuse.lab.networks.base import FRAMES
-from burstfuse.restore.features import CHANNELS
+from burstfuse.options import DEFAULT_MODEL
 from burstfuse.restore.network import Reads
 
 SHAPE = (768, 1536)
 LIMITS = {"2025": (30e6, 4e12), "2026": (5e6, 100e9)}
 # Arithmetic operations per pixel, rounded up from a reading of the kernels' inner loops.
 _ALIGN_PER_FRAME, _MERGE_PER_FRAME, _FEATURES_AND_LOOK = 100, 200, 700
+_RESIDUALS_PER_FRAME, _SECOND_FEATURES = 650, 400
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,7 +45,8 @@ class Budget:
 def count_operations(network: nn.Module, reads: Reads, shape: tuple[int, int]) -> tuple[int, int]:
     """Run a scene of `shape`, and return fvcore's count and an estimate of what it misses."""
     height, width = shape
-    example = torch.zeros((1, CHANNELS, height // 2, width // 2) if reads == "merge" else (1, FRAMES, height, width))
+    sides = (FRAMES, height, width) if reads == "mosaics" else (CELL_CHANNELS[reads], height // 2, width // 2)
+    example = torch.zeros(1, *sides)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         analysis = FlopCountAnalysis(network, example).unsupported_ops_warnings(False).uncalled_modules_warnings(False)
         with _Uncounted() as uncounted:  # type: ignore[no-untyped-call]
@@ -52,13 +55,13 @@ def count_operations(network: nn.Module, reads: Reads, shape: tuple[int, int]) -
 
 
 def measure_budget(name: str, shape: tuple[int, int] = SHAPE) -> Budget:
-    """Return the cost of a scene whose sides are multiples of 64.
+    """Return the cost of a scene whose sides are multiples of 64. A second pass's includes the default's first.
 
     On such sizes every count is a + b * height + c * area, so three small runs give it exactly. The term in the
     height is the extra column of a real FFT.
     """
     spec, (height, width) = network_spec(name), shape
-    merges, network = spec.reads == "merge", spec.build().eval()
+    merges, network = spec.reads != "mosaics", spec.build().eval()
     runs = (count_operations(network, spec.reads, size) for size in ((64, 64), (128, 64), (64, 128)))
     rows, columns = height // 64, width // 64
     flops, uncounted = (
@@ -67,6 +70,11 @@ def measure_budget(name: str, shape: tuple[int, int] = SHAPE) -> Budget:
     )
     parameters = sum(weight.numel() for weight in network.parameters())
     per_pixel = (FRAMES - 1) * _ALIGN_PER_FRAME + FRAMES * _MERGE_PER_FRAME + _FEATURES_AND_LOOK
+    if spec.reads == "residuals":
+        first = measure_budget(DEFAULT_MODEL, shape)
+        parameters, flops = parameters + first.parameters, flops + first.flops
+        uncounted += first.uncounted_in_network
+        per_pixel += FRAMES * _RESIDUALS_PER_FRAME + _SECOND_FEATURES
     return Budget(
         name=name,
         parameters=parameters,

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from burstfuse.errors import InputError
 from burstfuse.formats.write.target import atomically
 from burstfuse.lab.networks import Task
-from burstfuse.restore.network import FEATURES_VERSION
+from burstfuse.restore.network import FEATURES_VERSION, FEATURES_VERSIONS
 
 FILE_NAME = "checkpoint.safetensors"
 _KEY = "burstfuse"
@@ -29,7 +29,7 @@ class Header(BaseModel):
     """
 
     version: Literal[1] = 1
-    features_version: Annotated[int, Field(le=FEATURES_VERSION)] = FEATURES_VERSION
+    features_version: Annotated[int, Field(le=max(FEATURES_VERSIONS.values()))] = FEATURES_VERSION
     network: str
     recipe: dict[str, Any]
     step: int = 0

@@ -1,18 +1,21 @@
 """Training examples, made from bursts by the product's own calibration, alignment and merge."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from burstfuse.align.motion import sample_nodes
+from burstfuse.align.source import Source
 from burstfuse.analysis.steps import analyse
 from burstfuse.challenge.layout import stack_mosaics
 from burstfuse.core.burst import Burst
 from burstfuse.core.tiles import Box
 from burstfuse.merge.accumulator import merge_tile
+from burstfuse.refine.features import CHANNELS as RESIDUAL_CHANNELS
 from burstfuse.restore import classic
-from burstfuse.restore.features import encode
+from burstfuse.restore.features import CHANNELS, encode
 from burstfuse.restore.roots import PAD_PX, balancing_gains
 from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.simulate import Simulation
@@ -21,6 +24,8 @@ from burstfuse.simulate import Simulation
 HDR_MU, DISPLAY_MU = 5000.0, 50.0
 # The planes of a merged example's answer that have a value per pixel.
 ANSWER_PIXEL_PLANES = 6
+# The networks that work on cells, with the channels that they read.
+CELL_CHANNELS = {"merge": CHANNELS, "residuals": RESIDUAL_CHANNELS}
 
 
 class Example(NamedTuple):
@@ -65,25 +70,33 @@ def merged_example(burst: Burst, truth_rgb: Floats, mu: float) -> Example:
     pixels, cells = (np.s_[..., edge:-edge, edge:-edge] for edge in (PAD_PX, PAD_PX // 2))
     base, knee, scale = features.base[pixels], features.roots.knee_root[pixels], features.scale[cells]
 
-    # What no frame could record is left to the highlight repair.
-    shortest = max(sources, key=lambda source: source.ceiling)
-    truth = (
-        np.clip(truth_rgb[:, :height, :width], 0, (shortest.sensor.clip / shortest.exposure)[:, None, None])
-        * gains[:, None, None]
-    )
+    truth = recordable(truth_rgb[:, :height, :width], sources) * gains[:, None, None]
     correction = _unshuffle(truth / (np.sqrt(truth + knee**2) + knee) - base) / scale
-    peak = max(float(np.percentile(truth[:, ::3, ::3], 99.8)), 1e-6)
+    peak = peak_of(truth)
     units = np.concatenate([_unshuffle(base), scale[None], cv2.resize(knee, scale.shape[::-1])[None]]) / peak**0.5
     answer = np.concatenate([units[:12], np.clip(correction, -1e3, 1e3), units[12:]])
 
     to_srgb = sources[0].frame.camera.colour.camera_to_srgb / gains
     restored = classic.restore(tile, gains) * gains[:, None, None]
-    shown = [
-        np.log1p(mu * np.maximum(np.tensordot(to_srgb / peak, rgb[:, 1::3, 1::3], 1), 0)) for rgb in (truth, restored)
-    ]
-    error = np.sqrt(np.mean((shown[0] - shown[1]) ** 2)) / np.log1p(mu)
+    error = shown_error(truth, restored, to_srgb / peak, mu)
     inputs, answer = (array.transpose(1, 2, 0).astype(np.float16) for array in (features.channels[cells], answer))
     return Example(inputs, answer, np.array([*to_srgb.ravel(), mu, error], np.float32))
+
+
+def recordable(truth_rgb: Floats, sources: Sequence[Source]) -> Floats:
+    """Cut off what no frame could record, which is left to the highlight repair."""
+    shortest = max(sources, key=lambda source: source.ceiling)
+    return np.clip(truth_rgb, 0, (shortest.sensor.clip / shortest.exposure)[:, None, None])
+
+
+def peak_of(truth: Floats) -> float:
+    return max(float(np.percentile(truth[:, ::3, ::3], 99.8)), 1e-6)
+
+
+def shown_error(truth: Floats, result: Floats, to_srgb: Array, mu: float) -> float:
+    """Return the root mean square error after the mu-law, given a matrix that takes the peak to 1."""
+    shown = [np.log1p(mu * np.maximum(np.tensordot(to_srgb, rgb[:, 1::3, 1::3], 1), 0)) for rgb in (truth, result)]
+    return float(np.sqrt(np.mean((shown[0] - shown[1]) ** 2)) / np.log1p(mu))
 
 
 def _unshuffle(planes: Floats) -> Floats:

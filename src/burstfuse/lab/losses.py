@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from burstfuse.lab.batches import Batch
 from burstfuse.lab.recipe import Loss
+from burstfuse.refine.features import GROUP_CHANNELS, GROUPS
 from burstfuse.restore.network import Reads
 
 _SRGB_FLOOR = 0.05
@@ -18,6 +19,8 @@ def pictures(output: Tensor, batch: Batch, reads: Reads) -> tuple[Tensor, Tensor
     """Return the result and the truth as they are scored: (B, 3, H, W) within [0, 1], mu-law sRGB for a merge."""
     if reads == "mosaics":
         return output.clamp(0, 1), batch.answer.clamp(0, 1)
+    if reads == "residuals":
+        output, batch = _group(output, batch, 0)
     mu = batch.constants[:, 9, None, None]
     shown = [rgb.relu().minimum(mu).log1p() / mu.log1p() for rgb in _scaled_srgb(output, batch)]
     result, truth = (functional.pixel_shuffle(rgb.view_as(output), 2) for rgb in shown)
@@ -25,15 +28,29 @@ def pictures(output: Tensor, batch: Batch, reads: Reads) -> tuple[Tensor, Tensor
 
 
 def errors(output: Tensor, batch: Batch, reads: Reads) -> Tensor:
-    """Return the errors to be minimised. A merge's are in units of what classic restoration leaves in that burst."""
+    """Return the errors to be minimised, for a merge in units of what classic restoration leaves in that burst.
+
+    For the second pass the unit is the first's error. Whole pixels count, and one quarter of them, drawn at random.
+    """
     if reads == "mosaics":
         return output - batch.answer
+    if reads == "residuals":
+        groups = 0, int(torch.randint(1, GROUPS, ()))
+        return torch.cat([errors(*_group(output, batch, group), "merge") for group in groups], 2)
     result, truth = _scaled_srgb(output, batch)
     # The mu-law, with its steep end softened: else the near-black channel of a vivid colour rules the gradient.
     relative = (result - truth) / (1 + truth.relu() + _SRGB_FLOOR * truth.mean(1, keepdim=True).relu())
     steps = relative.clamp_min(-0.5).log1p() + 2 * (relative + 0.5).clamp_max(0)
     mu, classic_error = batch.constants[:, 9:, None, None].unbind(1)
     return steps / (mu.log1p() * classic_error.clamp_min(1e-3))
+
+
+def _group(output: Tensor, batch: Batch, group: int) -> tuple[Tensor, Batch]:
+    """Return one group of a second pass's answer, as if it were a first pass's."""
+    base, ideal, units = batch.answer.split([GROUPS * GROUP_CHANNELS, GROUPS * GROUP_CHANNELS, 2], 1)
+    own = slice(group * GROUP_CHANNELS, (group + 1) * GROUP_CHANNELS)
+    constants = batch.constants[:, [*range(10), 11 if group else 10]]
+    return output[:, own], Batch(batch.inputs, torch.cat([base[:, own], ideal[:, own], units], 1), constants)
 
 
 def _scaled_srgb(correction: Tensor, batch: Batch) -> list[Tensor]:

@@ -19,6 +19,8 @@ from pydantic import (
 
 from burstfuse.errors import InputError
 from burstfuse.lab.networks import ALL, Task
+from burstfuse.options import DEFAULT_MODEL
+from burstfuse.restore.network import BEST_MODEL
 
 BUILT_IN = Path(__file__).with_name("recipes")
 _FREE_ON_RESUME = ("steps", "minutes", "checkpoint_steps", "checkpoint_minutes", "precision")
@@ -41,6 +43,7 @@ class Data(_Section):
     folder: Path | None = None
     scenes: tuple[Path, ...] = ()
     procedural: Share = 0.12
+    preset: Literal["wide", "varied"] = "wide"
     ntire: Share = 0.2
     bursts: PositiveInt = 200
     size: Annotated[int, Field(ge=64, multiple_of=16)] = 384
@@ -103,7 +106,7 @@ class Recipe(_Section):
             raise ValueError(f"{self.network} has no task {min(unknown)!r}, only {', '.join(spec.tasks)}")
         if "guide" in self.loss and tasks != {"guided"}:
             raise ValueError("the guide loss needs the guided task in every stage")
-        if spec.reads == "merge" and ("mixup" in self.augment or {"fft", "gradient"} & set(self.loss)):
+        if spec.reads != "mosaics" and ("mixup" in self.augment or {"fft", "gradient"} & set(self.loss)):
             raise ValueError("mixup and the fft and gradient losses need a network that reads mosaics")
         return self
 
@@ -160,7 +163,7 @@ def load_recipe(
         raise InputError(f"{path} is given both a folder and scenes to simulate; choose one.")
     places = {"folder": folder and folder.resolve(), "scenes": tuple(scene.resolve() for scene in scenes or ())}
     start = recipe.start_from
-    if start and start != "default" and not changes.get("start_from"):
+    if start and start not in (DEFAULT_MODEL, BEST_MODEL) and not changes.get("start_from"):
         start = str(beside(Path(start)))
     data, spynet = recipe.data.model_copy(update=places), recipe.spynet and beside(recipe.spynet)
     return recipe.model_copy(update={"data": data, "start_from": start, "spynet": spynet})

@@ -21,6 +21,7 @@ from burstfuse.lab.optimiser import build_optimiser, learning_rate
 from burstfuse.lab.recipe import Recipe, Stage
 from burstfuse.lab.sources import Kind
 from burstfuse.lab.weights import trained_network
+from burstfuse.restore.network import FEATURES_VERSIONS
 
 Stores = dict[Kind, Example]
 _GAIN_EXAMPLES = 16
@@ -31,8 +32,10 @@ class Run:
 
     def __init__(self, recipe: Recipe, network: str, accelerator: Accelerator) -> None:
         self.recipe, self.accelerator = recipe, accelerator
-        self.header = Header(network=network, recipe=recipe.model_dump(mode="json"))
         spec = network_spec(network)
+        self.header = Header(
+            network=network, features_version=FEATURES_VERSIONS[spec.reads], recipe=recipe.model_dump(mode="json")
+        )
         torch.manual_seed(recipe.seed)
         self.reads = spec.reads
         self.network = spec.build().to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

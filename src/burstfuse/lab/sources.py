@@ -12,11 +12,20 @@ from burstfuse.challenge.layout import Scene, find_pairs, read_truth
 from burstfuse.challenge.look import Look
 from burstfuse.core.colour import encode_srgb
 from burstfuse.errors import InputError
-from burstfuse.lab.examples import DISPLAY_MU, HDR_MU, Example, flow_example, merged_example, mosaic_example
+from burstfuse.lab.examples import (
+    CELL_CHANNELS,
+    DISPLAY_MU,
+    HDR_MU,
+    Example,
+    flow_example,
+    merged_example,
+    mosaic_example,
+)
 from burstfuse.lab.networks import network_spec
 from burstfuse.lab.recipe import Data, Recipe
+from burstfuse.lab.residual_examples import residual_example
 from burstfuse.lab.store import open_store, prepare
-from burstfuse.restore.network import FEATURES_VERSION, Reads
+from burstfuse.restore.network import FEATURES_VERSIONS, Reads
 from burstfuse.simulate.dataset import SimulatedSet, find_scenes
 
 Kind = Reads | Literal["flow"]
@@ -31,7 +40,7 @@ def prepare_examples(recipe: Recipe, folder: Path) -> dict[Kind, Example]:
         if kind not in stores:  # Only the simulator knows the motion.
             stores[kind] = _prepared(data.model_copy(update={"folder": None}), kind, folder / "flow-examples")
         crop = stage.crop or recipe.crop
-        height, width = (side * (2 if kind == "merge" else 1) for side in stores[kind].inputs.shape[1:3])
+        height, width = (side * (2 if kind in CELL_CHANNELS else 1) for side in stores[kind].inputs.shape[1:3])
         if crop[0] > height or crop[1] > width:
             raise InputError(
                 f"The recipe's crop of {crop[0]}x{crop[1]} does not fit scenes of {height}x{width}; "
@@ -41,7 +50,8 @@ def prepare_examples(recipe: Recipe, folder: Path) -> dict[Kind, Example]:
 
 
 def _prepared(data: Data, kind: Kind, folder: Path) -> Example:
-    key = f"{kind} {FEATURES_VERSION} {data.model_dump_json()}"
+    version = FEATURES_VERSIONS["mosaics" if kind == "flow" else kind]
+    key = f"{kind} {version} {data.model_dump_json()}"
     prepare(folder, key, _count(data), lambda: _source(data, kind))
     return open_store(folder)
 
@@ -55,9 +65,9 @@ class _Simulated:
     def __call__(self, number: int) -> Example:
         data = self.data
         # Spreads the two presets evenly over the numbers.
-        ntire = self.kind != "merge" or int((number + 1) * data.ntire) > int(number * data.ntire)
+        ntire = self.kind not in CELL_CHANNELS or int((number + 1) * data.ntire) > int(number * data.ntire)
         simulation = SimulatedSet(
-            preset="ntire" if ntire else "wide",
+            preset="ntire" if ntire else data.preset,
             shape=(data.size, data.size),
             seed=data.seed,
             scenes=self.scenes,
@@ -67,12 +77,16 @@ class _Simulated:
             return flow_example(simulation)
         if self.kind == "mosaics":
             return mosaic_example(simulation.burst, encode_srgb(simulation.camera_rgb))
-        return merged_example(simulation.burst, simulation.camera_rgb, DISPLAY_MU if ntire else HDR_MU)
+        mu = DISPLAY_MU if ntire else HDR_MU
+        if self.kind == "residuals":
+            return residual_example(simulation.burst, simulation.camera_rgb, simulation.fine_rgb, mu)
+        return merged_example(simulation.burst, simulation.camera_rgb, mu)
 
 
 @dataclass(frozen=True)
 class _Official:
     scenes: tuple[Scene, ...]
+    kind: Kind
     look: Look | None
 
     def __call__(self, number: int) -> Example:
@@ -81,7 +95,10 @@ class _Official:
         truth = read_truth(scene, burst)
         if self.look is None:
             return mosaic_example(burst, truth.transpose(2, 0, 1))
-        return merged_example(burst, np.ascontiguousarray(self.look.invert(truth).transpose(2, 0, 1)), DISPLAY_MU)
+        linear = np.ascontiguousarray(self.look.invert(truth).transpose(2, 0, 1))
+        if self.kind == "residuals":
+            return residual_example(burst, linear, None, DISPLAY_MU)
+        return merged_example(burst, linear, DISPLAY_MU)
 
 
 def _count(data: Data) -> int:
@@ -101,4 +118,4 @@ def _source(data: Data, kind: Kind) -> Callable[[int], Example]:
         return _Simulated(data, kind, find_scenes(data.scenes))
     scenes = find_pairs(data.folder)
     # A network that reads the merge restores linear light, so the ground truth's look is undone for it.
-    return _Official(scenes, fit_look(scenes[data.validation :])[0] if kind == "merge" else None)
+    return _Official(scenes, kind, fit_look(scenes[data.validation :])[0] if kind in CELL_CHANNELS else None)

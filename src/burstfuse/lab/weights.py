@@ -10,7 +10,7 @@ from burstfuse.lab.checkpoint import load_checkpoint, load_weights
 from burstfuse.lab.networks import ALL, INT8, network_spec
 from burstfuse.lab.networks.blocks.local import set_training_crop
 from burstfuse.options import DEFAULT_MODEL, Device
-from burstfuse.restore.network import SHIPPED, Network
+from burstfuse.restore.network import BEST_MODEL, SHIPPED, SHIPPED_BEST, Network
 from burstfuse.runtime.arrays import Floats
 from burstfuse.runtime.naming import named
 
@@ -33,7 +33,7 @@ def runnable(source: str, device: Device | None = None) -> Network:
 
 
 def trained_network(source: str, *, finished: bool = True) -> tuple[str, nn.Module]:
-    """Return the name and the network, ready to run, of ``"default"``, a checkpoint or a run's folder.
+    """Return the name and the network, ready to run, of a shipped model, a checkpoint or a run's folder.
 
     Args:
         finished: Refuse a checkpoint whose picture head has not been trained yet.
@@ -46,6 +46,12 @@ def trained_network(source: str, *, finished: bool = True) -> tuple[str, nn.Modu
 
         # Read from the ONNX file, so that the wheel needs no second copy of the weights.
         name, weights = INT8, int8_weights(onnx.load(SHIPPED))
+    elif source == BEST_MODEL:
+        import onnx
+
+        stored = {it.name: it for it in onnx.load(SHIPPED_BEST).graph.initializer}
+        name, keys = BEST_MODEL, network_spec(BEST_MODEL).build().state_dict()
+        weights = {key: torch.tensor(onnx.numpy_helper.to_array(stored[key])) for key in keys}
     elif Path(source).exists():
         header, groups = load_checkpoint(Path(source))
         name, weights, crop = header.network, groups["ema"], header.crop

@@ -1,6 +1,7 @@
 """A part of the image, merged and not yet restored."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,3 +54,11 @@ class MergedTile:
     def noisier(self, factor: float) -> "MergedTile":
         """Return this tile as if its noise had `factor` times the variance."""
         return replace(self, shot=self.shot * np.float32(factor), read_variance=self.read_variance * np.float32(factor))
+
+
+class Restored(NamedTuple):
+    """A tile's (3, H, W) camera RGB, what each frame gave to it, and the same at twice the size if that is wanted."""
+
+    camera_rgb: Floats
+    tally: Tally
+    doubled: Floats | None = None

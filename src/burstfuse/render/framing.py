@@ -10,16 +10,20 @@ from burstfuse.core.grid import Grid
 from burstfuse.core.tiles import GRID_PX, Box
 from burstfuse.errors import InputError
 from burstfuse.render.lens import warped_from
+from burstfuse.runtime.limits import check_memory, planning_for
 from burstfuse.runtime.naming import named
 
 
-def output_grid(frame: Frame, region: Sequence[int] | None, preview: int | None) -> Grid:
-    """Return the grid of the whole sensor or of a region, reduced `preview` times."""
+def output_grid(frame: Frame, region: Sequence[int] | None, preview: int | None, scale: int = 1) -> Grid:
+    """Return the grid of the whole sensor or of a region, reduced `preview` times or else enlarged by `scale`."""
     box = Box(0, 0, *frame.shape) if region is None else _checked(region, frame)
     most = min(box.height, box.width)
     if preview is not None and not (isinstance(preview, Integral) and 2 <= preview <= most):
         raise InputError(f"{named('preview', preview)} is no reduction; give a whole number from 2 to {most}.")
-    return Grid.over(box, frame.shape, 1 if preview is None else 1 / preview)
+    if scale > 1 and preview is None:
+        with planning_for(scale):
+            check_memory(frame.name, box.height * box.width)
+    return Grid.over(box, frame.shape, scale if preview is None else 1 / preview)
 
 
 def needed_box(frame: Frame, grid: Grid) -> Box:

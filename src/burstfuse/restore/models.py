@@ -4,7 +4,7 @@ import os
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from burstfuse.errors import BurstfuseError, InputError
 from burstfuse.options import DEFAULT_MODEL, Device, Options
@@ -16,25 +16,32 @@ if TYPE_CHECKING:
 _LAB = ("torch", "accelerate", "fvcore", "matplotlib", "onnxscript", "pydantic", "tensorboard")
 
 
+class Networks(NamedTuple):
+    """Those of a merge's first and second pass. Without a first, restoration is classic."""
+
+    first: "Network | None" = None
+    second: "Network | None" = None
+
+
 def load_model(source: str | os.PathLike[str] = DEFAULT_MODEL, *, device: Device | None = None) -> "Network":
     """Return a network for `fuse`.
 
     Args:
-        source: ``"default"``, an exported .onnx file, a checkpoint or a run's folder.
+        source: ``"default"``, ``"best"``, an exported .onnx file, a checkpoint or a run's folder.
         device: By default the CPU, but a GPU for a checkpoint if there is one. A GPU needs the lab extra.
 
     Raises:
         BurstfuseError: The file is unusable, or there is no such device.
     """
-    from burstfuse.restore.network import load_onnx
+    from burstfuse.restore.network import BEST_MODEL, load_onnx
 
     source, on_gpu = os.fspath(source), Options(device=device).device == "cuda"
     if source.lower().endswith(".onnx"):
         if on_gpu:
             raise InputError(f"{source} is an ONNX file, which runs on the CPU; for a GPU, name its checkpoint.")
         return load_onnx(Path(source), source)
-    if source == DEFAULT_MODEL and not on_gpu:
-        return _shipped_network()
+    if source in (DEFAULT_MODEL, BEST_MODEL) and not on_gpu:
+        return _shipped_network(source)
     need_lab(f"{named('device', device)}, besides an NVIDIA GPU," if on_gpu else named("model", source))
     from burstfuse.lab.weights import runnable
 
@@ -44,7 +51,12 @@ def load_model(source: str | os.PathLike[str] = DEFAULT_MODEL, *, device: Device
 def chosen_network(options: Options) -> "Network | None":
     """Return the network that `options` ask for, if any."""
     model = options.model or DEFAULT_MODEL
+    if options.scale not in (1, 2):
+        raise InputError(f"{named('scale', options.scale)} is not offered; choose 1 or 2.")
     if options.fast:
+        if options.best or options.scale > 1:
+            asked = named("best", True) if options.best else named("scale", options.scale)
+            raise InputError(f"{named('fast', True)} skips the networks that {asked} needs; leave out one of them.")
         return None
     if isinstance(model, str | os.PathLike):
         return load_model(model, device=options.device)
@@ -54,11 +66,21 @@ def chosen_network(options: Options) -> "Network | None":
 
 
 def merge_network(options: Options) -> "Network | None":
-    """Return the chosen network, which must be one that restores a merge."""
+    """Return the chosen network, which must be one for either pass of a merge."""
     network = chosen_network(options)
-    if network and network.reads != "merge":
+    if network and network.reads == "mosaics":
         raise InputError(f"{network.name} reads only the challenge's nine mosaics; use it with burstfuse predict.")
     return network
+
+
+def merge_networks(options: Options) -> Networks:
+    """Return both passes' networks. The chosen one takes the place of the shipped one of its kind."""
+    from burstfuse.restore.network import BEST_MODEL
+
+    chosen = merge_network(options)
+    if chosen and chosen.reads == "residuals":
+        return Networks(_shipped_network(DEFAULT_MODEL), chosen)
+    return Networks(chosen, _shipped_network(BEST_MODEL) if options.best or options.scale > 1 else None)
 
 
 def need_lab(job: str) -> None:
@@ -67,7 +89,7 @@ def need_lab(job: str) -> None:
 
 
 @cache
-def _shipped_network() -> "Network":
-    from burstfuse.restore.network import SHIPPED, load_onnx
+def _shipped_network(name: str) -> "Network":
+    from burstfuse.restore.network import SHIPPED, SHIPPED_BEST, load_onnx
 
-    return load_onnx(SHIPPED, DEFAULT_MODEL)
+    return load_onnx(SHIPPED, name) if name == DEFAULT_MODEL else load_onnx(SHIPPED_BEST, name, reads="residuals")

@@ -8,17 +8,21 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from burstfuse.errors import InputError
+from burstfuse.options import DEFAULT_MODEL
 from burstfuse.runtime.arrays import Floats
 from burstfuse.runtime.parallel import core_count
 
 # Unless this is set before it loads, ONNX Runtime stores a device number and reports its use to Microsoft.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-Reads = Literal["merge", "mosaics"]
+Reads = Literal["merge", "residuals", "mosaics"]
 
-SHIPPED = Path(__file__).with_name("default.onnx")
+BEST_MODEL = "best"
+SHIPPED, SHIPPED_BEST = (Path(__file__).with_name(f"{name}.onnx") for name in (DEFAULT_MODEL, BEST_MODEL))
 # Weights trained on one version of `burstfuse.restore.features` are useless with another.
 FEATURES_VERSION = 1
+# The same goes for the second pass and `burstfuse.refine.features`. Mosaics have no features.
+FEATURES_VERSIONS: dict[Reads, int] = {"merge": FEATURES_VERSION, "residuals": 1, "mosaics": FEATURES_VERSION}
 READS_KEY, FEATURES_KEY = "burstfuse.reads", "burstfuse.features_version"
 _MOST_TILING = 512
 
@@ -48,7 +52,8 @@ class Network:
     """A network that is ready to run.
 
     Attributes:
-        reads: ``"merge"`` for one that corrects a merged tile, ``"mosaics"`` for one of the challenge's.
+        reads: ``"merge"`` for one that corrects a merged tile, ``"residuals"`` for one of the second pass, and
+            ``"mosaics"`` for one of the challenge's.
         run: Maps one (C, H, W) input to its output.
     """
 
@@ -68,18 +73,18 @@ def load_onnx(source: Path | bytes, name: str, *, reads: Reads = "merge") -> Net
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # The tiles of a merge already have a thread each.
-    options.intra_op_num_threads = 1 if reads == "merge" else core_count()
+    options.intra_op_num_threads = core_count() if reads == "mosaics" else 1
     try:
         data = source if isinstance(source, bytes) else source.read_bytes()
         session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
     except Exception as error:  # Its errors share no base class.
         raise InputError(f"{name} is missing, damaged or not an ONNX file; export it again.") from error
     facts = session.get_modelmeta().custom_metadata_map
-    if facts.get(READS_KEY) not in ("merge", "mosaics"):
+    if facts.get(READS_KEY) not in FEATURES_VERSIONS:
         raise InputError(f"{name} was not written by burstfuse export; export it from its checkpoint.")
     if facts[READS_KEY] != reads:
         return load_onnx(data, name, reads=facts[READS_KEY])
-    if reads == "merge" and facts.get(FEATURES_KEY) != str(FEATURES_VERSION):
+    if reads != "mosaics" and facts.get(FEATURES_KEY) != str(FEATURES_VERSIONS[reads]):
         raise InputError(f"{name} is from a later release; upgrade burstfuse.")
     port = session.get_inputs()[0]
 

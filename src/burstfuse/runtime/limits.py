@@ -2,14 +2,20 @@
 
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from burstfuse.errors import InputError
+from burstfuse.runtime.naming import named
 
 # The merged image and its rendering, per pixel; and the interpreter, the libraries and the tiles.
 _RESULT_BYTES, _FIXED_BYTES = 24, 600e6
 _MOST_FRAME_BYTES = 1e9  # Nine frames of 50 megapixels.
+_MOST_ENLARGED_PIXELS = 200e6  # An enlarged result can still be read back as a frame.
+
+_scale = ContextVar("scale", default=1)
 
 
 def memory_bytes() -> float:
@@ -41,10 +47,26 @@ def frame_budget_bytes() -> float:
     return min(_MOST_FRAME_BYTES, memory_bytes() / 4)
 
 
+@contextmanager
+def planning_for(scale: int) -> Iterator[None]:
+    """Let all work started inside this block judge frames by the size of their result at this scale."""
+    token = _scale.set(scale)
+    try:
+        yield
+    finally:
+        _scale.reset(token)
+
+
 def check_memory(name: str, pixels: int) -> None:
+    """Refuse a frame of so many pixels if its result would not fit."""
+    scale, size, remedy = _scale.get(), f"has {pixels / 1e6:.0f} megapixels", "merge it on a machine with more memory"
+    if scale > 1:
+        pixels *= scale**2
+        size, remedy = f"gives {pixels / 1e6:.0f} megapixels with {named('scale', scale)}", "leave that out"
+        if pixels > _MOST_ENLARGED_PIXELS:
+            raise InputError(f"{name} {size}, and the limit is {_MOST_ENLARGED_PIXELS / 1e6:.0f}; {remedy}.")
     needed, there = pixels * _RESULT_BYTES + _FIXED_BYTES, memory_bytes()
     if needed > there:
         raise InputError(
-            f"{name} has {pixels / 1e6:.0f} megapixels, which need {needed / 1e9:.1f} GB of this machine's "
-            f"{there / 1e9:.1f}; merge it on a machine with more memory."
+            f"{name} {size}, which need {needed / 1e9:.1f} GB of this machine's {there / 1e9:.1f}; {remedy}."
         )

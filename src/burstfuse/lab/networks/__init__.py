@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
 from burstfuse.errors import InputError
-from burstfuse.restore.network import VERSION_1_TILING, Reads, Tiling
+from burstfuse.restore.network import BEST_MODEL, VERSION_1_TILING, Reads, Tiling
 
 if TYPE_CHECKING:
     from torch import nn
@@ -21,7 +21,7 @@ class NetworkSpec:
     Attributes:
         builder: The class, as ``module.Class`` within this package.
         reads: ``"mosaics"`` maps (B, 9, H, W) GRBG frames to (B, 3, H, W) display RGB. ``"merge"`` maps the features
-            of `burstfuse.restore.features` to a correction.
+            of `burstfuse.restore.features` to a correction, and ``"residuals"`` those of `burstfuse.refine.features`.
         tiling: The margin and size multiple of one that reads the merge. Its exported files declare them.
         tasks: What it can be trained on; see `BurstNetwork.forward`.
     """
@@ -50,6 +50,7 @@ NETWORKS = {
 # With other forms of those networks, which commands take by name but leave out of their lists.
 ALL = NETWORKS | {
     INT8: NetworkSpec(builder="int8.Int8Restorer", reads="merge"),
+    BEST_MODEL: NetworkSpec(builder="best.Refiner", reads="residuals", tiling=Tiling(margin_px=32)),
     "default-large": NetworkSpec(
         builder="default.Restorer",
         reads="merge",

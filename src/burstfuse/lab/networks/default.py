@@ -34,13 +34,21 @@ class Restorer(nn.Module):
     Args:
         widths: Channels at each level, from fine to coarse.
         encoder, decoder: Blocks at each level. The coarsest level has no decoder.
+        inputs, outputs: The channels of the features and of the answer.
+        head_side: That of the last convolution.
     """
 
     def __init__(
-        self, widths: Sequence[int] = (32, 64, 96), encoder: Sequence[int] = (2, 1, 1), decoder: Sequence[int] = (2, 1)
+        self,
+        widths: Sequence[int] = (32, 64, 96),
+        encoder: Sequence[int] = (2, 1, 1),
+        decoder: Sequence[int] = (2, 1),
+        inputs: int = CHANNELS,
+        outputs: int = 12,
+        head_side: int = 3,
     ) -> None:
         super().__init__()
-        self.stem = nn.Conv2d(CHANNELS, widths[0], 1)
+        self.stem = nn.Conv2d(inputs, widths[0], 1)
         self.encoder, self.decoder = (
             nn.ModuleList(
                 nn.Sequential(*(Block(width) for _ in range(count)))
@@ -50,9 +58,9 @@ class Restorer(nn.Module):
         )
         self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in pairwise(widths))
         self.up = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, stride=2) for fine, coarse in pairwise(widths))
-        self.head = nn.Conv2d(widths[0], 12, 3, padding=1)
+        self.head = nn.Conv2d(widths[0], outputs, head_side, padding=head_side // 2)
         # The stem is narrower than the input; this path lets each sample reach its own pixel all the same.
-        self.direct = nn.Conv2d(CHANNELS, 12, 1, bias=False)
+        self.direct = nn.Conv2d(inputs, outputs, 1, bias=False)
         for parameter in (*self.head.parameters(), self.direct.weight):
             nn.init.zeros_(parameter)
 

@@ -1,0 +1,54 @@
+"""The second pass over one tile."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from burstfuse.align.source import Source
+from burstfuse.core.tiles import Box
+from burstfuse.merge.tile import MergedTile, Restored
+from burstfuse.refine.estimate import Estimate
+from burstfuse.refine.features import Domain, Features, encode, mean_residuals
+from burstfuse.refine.residuals import Residuals
+from burstfuse.restore.network import Network
+from burstfuse.runtime.arrays import Floats
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class SecondPass:
+    """What all tiles of a burst share.
+
+    Attributes:
+        grain: The share of the samples' noise to put back, in brightness alone.
+    """
+
+    sources: Sequence[Source]
+    domain: Domain
+    network: Network
+    scale: int = 1
+    grain: float = 0.0
+
+    def refine(self, tile: MergedTile, camera_rgb: Floats) -> Restored:
+        """Correct the first pass's (3, H, W) restoration of a tile."""
+        features, residuals = examine(self.sources, tile, camera_rgb, self.domain)
+        answer, (_, height, width) = self.network.run(features.channels), camera_rgb.shape
+
+        def developed(scale: int) -> Floats:
+            rgb = self.domain.radiance(features.corrected(answer, scale)[:, : scale * height, : scale * width])
+            if self.grain:
+                grain = np.float32(self.grain) * mean_residuals(residuals)[:height, :width]
+                rgb += cv2.resize(grain, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC) / self.domain.gains
+            return rgb
+
+        return Restored(developed(1), residuals.tally, developed(2) if self.scale == 2 else None)
+
+
+def examine(
+    sources: Sequence[Source], tile: MergedTile, camera_rgb: Floats, domain: Domain
+) -> tuple[Features, Residuals]:
+    """Compare every sample with a tile's restoration, and return what the network reads of that."""
+    estimate, box = Estimate.of(tile, camera_rgb, domain.knee_root**2), Box(*tile.grid.origin, *tile.grid.shape)
+    residuals = Residuals(sources, box, tile.reference, estimate, tile.deghost)
+    return encode(tile, estimate, residuals, domain), residuals
