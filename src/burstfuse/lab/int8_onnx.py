@@ -16,13 +16,13 @@ from burstfuse.lab.networks.int8 import FEATURE_STEPS, OPERATIONS, Int8Restorer
 from burstfuse.restore.features import CHANNELS
 from burstfuse.runtime.arrays import Array
 
-_CONTRIB = "com.microsoft"
-_LANES = 16  # The fast convolution needs a multiple of this many outputs.
+CONTRIB = "com.microsoft"
+OUTPUT_MULTIPLE = 16  # The fast convolution needs a multiple of this many outputs.
 _ANSWERS = 12
 
 
 def int8_model(network: Int8Restorer) -> onnx.ModelProto:
-    graph = _Graph()
+    graph = Graph()
     steps, zeros = graph.constant(FEATURE_STEPS, np.float32), graph.constant([128] * CHANNELS, np.uint8)
     features = graph.add("Transpose", graph.add("QuantizeLinear", "input", steps, zeros), perm=(0, 2, 3, 1))
     # Each result's name, with the names of its step and its zero.
@@ -30,7 +30,7 @@ def int8_model(network: Int8Restorer) -> onnx.ModelProto:
     for kind, sources, step in OPERATIONS:
         operands, units = [name for it in sources for name in results[it]], (graph.constant(step, np.float32), zero)
         if kind in ("add", "mul"):
-            result = graph.add(f"QLinear{kind.title()}", *operands, *units, domain=_CONTRIB)
+            result = graph.add(f"QLinear{kind.title()}", *operands, *units, domain=CONTRIB)
         else:
             result = _convolve(graph, network, kind, _step_of(sources[0]), operands, units)
         results.append((result, *units))
@@ -39,13 +39,7 @@ def int8_model(network: Int8Restorer) -> onnx.ModelProto:
         planes = graph.add("Slice", graph.add("Transpose", name, perm=(0, 3, 1, 2)), *span)
         parts.append(graph.add("DequantizeLinear", planes, *step_and_zero))
     graph.nodes.append(helper.make_node("Add", parts, ["output"]))
-    ports = [
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, (1, channels, "h", "w"))]
-        for name, channels in (("input", CHANNELS), ("output", _ANSWERS))
-    ]
-    versions = [helper.make_opsetid("", 18), helper.make_opsetid(_CONTRIB, 1)]
-    whole = helper.make_graph(graph.nodes, "default-int8", ports[0], ports[1], list(graph.constants.values()))
-    return helper.make_model(whole, opset_imports=versions, ir_version=8)
+    return graph.model("default-int8", CHANNELS, _ANSWERS)
 
 
 def int8_weights(model: onnx.ModelProto) -> dict[str, Tensor]:
@@ -72,7 +66,7 @@ def _step_of(result: int) -> float:
     return OPERATIONS[result - 1].step if result else 1.0
 
 
-class _Graph:
+class Graph:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, onnx.TensorProto] = {}
@@ -88,9 +82,19 @@ class _Graph:
         self.nodes.append(helper.make_node(kind, inputs, [name], **attributes))
         return name
 
+    def model(self, name: str, inputs: int, outputs: int) -> onnx.ModelProto:
+        """Return the finished graph, whose ports have so many channels."""
+        ports = [
+            [helper.make_tensor_value_info(port, onnx.TensorProto.FLOAT, (1, channels, "h", "w"))]
+            for port, channels in (("input", inputs), ("output", outputs))
+        ]
+        versions = [helper.make_opsetid("", 18), helper.make_opsetid(CONTRIB, 1)]
+        whole = helper.make_graph(self.nodes, name, ports[0], ports[1], list(self.constants.values()))
+        return helper.make_model(whole, opset_imports=versions, ir_version=8)
+
 
 def _convolve(
-    graph: _Graph, network: Int8Restorer, name: str, unit: float, operand: list[str], result: tuple[str, str]
+    graph: Graph, network: Int8Restorer, name: str, unit: float, operand: list[str], result: tuple[str, str]
 ) -> str:
     layer: Any = network.get_submodule(name)
     steps = network.weight_steps(name)
@@ -101,18 +105,18 @@ def _convolve(
         weight, steps = (part.permute(2, 3, 1, 0).flatten(0, 2)[..., None, None] for part in (weight, steps))
         bias = bias.repeat(4)
     steps = steps[:, 0, 0, 0] * (FEATURE_STEPS[0] if steps.shape[1] > 1 else 1)
-    bias, spare = (bias / steps / unit).round(), -len(weight) % _LANES
+    bias, spare = (bias / steps / unit).round(), -len(weight) % OUTPUT_MULTIPLE
     stored = [
         graph.constant(torch.cat([part, part[:spare]]), dtype, f"{name}.{role}")
         for role, part, dtype in (("weight", weight, np.int8), ("steps", steps, np.float32), ("bias", bias, np.int32))
     ]
     geometry = {} if enlarges else {"pads": layer.padding * 2, "strides": layer.stride}
     inputs = *operand, *stored[:2], graph.constant(0, np.int8), *result, stored[2]
-    out = graph.add("QLinearConv", *inputs, domain=_CONTRIB, channels_last=1, **geometry)
-    return _interleave(graph, out, layer.out_channels) if enlarges else out
+    out = graph.add("QLinearConv", *inputs, domain=CONTRIB, channels_last=1, **geometry)
+    return interleave(graph, out, layer.out_channels) if enlarges else out
 
 
-def _interleave(graph: _Graph, cells: str, channels: int) -> str:
+def interleave(graph: Graph, cells: str, channels: int) -> str:
     """Turn (1, H, W, 4 * channels) into (1, 2H, 2W, channels). In a new shape, 0 keeps an axis as it is."""
 
     def reshaped(name: str, *shape: int) -> str:

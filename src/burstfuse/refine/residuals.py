@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 
 from burstfuse.align.cells import FADE_FROM, FADE_TO
+from burstfuse.align.pyramid import MUCH_SHORTER
 from burstfuse.align.source import Source
 from burstfuse.align.view import View, view_frame
 from burstfuse.core.tiles import Box
 from burstfuse.merge.running import Traits
 from burstfuse.merge.usage import Tally
-from burstfuse.merge.weights import MUCH_SHORTER
 from burstfuse.refine.estimate import BLOCK_CELLS, SITES, Estimate, padded
 from burstfuse.refine.fit import by_cell, fitted_changes
 from burstfuse.refine.prediction import BLUR_XX, BLUR_YY, SHIFT_X, SHIFT_Y, Samples, predicted_samples
