@@ -46,7 +46,7 @@ class Residuals:
         (rows, columns), reference = estimate.level.shape, sources[0]
         self.totals = np.zeros((rows + 2 * BORDER, 3, 4, 4, 2, columns + 2 * BORDER), np.float32)
         self.cells, self.tally = np.zeros((_CELL_PLANES, rows, columns), np.float32), Tally()
-        self._box, self._estimate, self._strictness = box, estimate, deghost**3
+        self._sources, self._box, self._estimate, self._strictness = sources, box, estimate, deghost**3
         self._highest_ceiling = max(source.ceiling for source in sources)
 
         samples, allowed = predicted_samples(view, estimate), self._usable(reference, view)
@@ -83,20 +83,23 @@ class Residuals:
 
     def _usable(self, source: Source, view: View) -> Floats:
         """Return 1 where a frame covers a cell and is not near clipping. The shortest frames count until they clip."""
-        if source.ceiling > MUCH_SHORTER * self._highest_ceiling:
+        if self._is_shortest(source):
             sound = view.peak < FADE_TO
         else:
             sound = np.clip((FADE_TO - view.peak) / (FADE_TO - FADE_FROM), 0, 1)
         return padded(view.covered * sound, cv2.BORDER_CONSTANT)
+
+    def _is_shortest(self, source: Source) -> bool:
+        return source.ceiling > MUCH_SHORTER * self._highest_ceiling
 
     def _take(
         self, index: int, samples: Samples, changes: Floats, found: Weighed, allowed: Floats, *, is_again: bool = False
     ) -> None:
         np.multiply(found.weight, allowed, out=found.weight)
         _splat(samples, changes, found, self.totals, self.cells)
-        # A frame that is clipped or out of view has not been rejected. Where all are, the reference is what is left.
+        # A frame that is clipped or out of view has not been rejected. Where all are, the shortest are what shows.
         kept = allowed * found.trust if is_again else np.maximum(found.trust, allowed == 0)
-        self.tally.add(index, found.weight if index else found.weight + np.float32(1e-20), kept)
+        self.tally.add(index, found.weight + np.float32(1e-20 * self._is_shortest(self._sources[index])), kept)
 
 
 @kernel

@@ -1,7 +1,7 @@
 """The second pass over one tile."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -9,11 +9,15 @@ import numpy as np
 from burstfuse.align.source import Source
 from burstfuse.core.tiles import Box
 from burstfuse.merge.tile import MergedTile, Restored
-from burstfuse.refine.estimate import Estimate
+from burstfuse.refine.estimate import Estimate, padded
 from burstfuse.refine.features import Domain, Features, encode, mean_residuals
 from burstfuse.refine.residuals import Residuals
 from burstfuse.restore.network import Network
 from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.filters import box_mean
+
+# The correction fades in as the light goes from the first of these multiples of the merge's noise to the second.
+_FAINT_SIGMAS, _CLEAR_SIGMAS = 0.7, 2.5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -34,6 +38,7 @@ class SecondPass:
         """Correct the first pass's (3, H, W) restoration of a tile."""
         features, residuals = examine(self.sources, tile, camera_rgb, self.domain)
         answer, (_, height, width) = self.network.run(features.channels), camera_rgb.shape
+        features = replace(features, unit=features.unit * _above_noise(tile))
 
         def developed(scale: int) -> Floats:
             rgb = self.domain.radiance(features.corrected(answer, scale)[:, : scale * height, : scale * width])
@@ -52,3 +57,10 @@ def examine(
     estimate, box = Estimate.of(tile, camera_rgb, domain.knee_root**2), Box(*tile.grid.origin, *tile.grid.shape)
     residuals = Residuals(sources, box, tile.reference, estimate, tile.deghost)
     return encode(tile, estimate, residuals, domain), residuals
+
+
+def _above_noise(tile: MergedTile) -> Floats:
+    """Return each cell's share of the correction. Light below the noise has no detail to give, and would be lifted."""
+    level = np.maximum(box_mean(tile.level, 5), 0)
+    sigmas = level / np.sqrt(tile.shot * level + tile.read_variance)
+    return padded(np.clip((sigmas - _FAINT_SIGMAS) / (_CLEAR_SIGMAS - _FAINT_SIGMAS), 0, 1))

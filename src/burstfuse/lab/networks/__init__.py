@@ -50,7 +50,7 @@ NETWORKS = {
 # With other forms of those networks, which commands take by name but leave out of their lists.
 ALL = NETWORKS | {
     INT8: NetworkSpec(builder="int8.Int8Restorer", reads="merge"),
-    BEST_MODEL: NetworkSpec(builder="best.Refiner", reads="residuals", tiling=Tiling(margin_px=32)),
+    BEST_MODEL: NetworkSpec(builder="best.Refiner", reads="residuals"),
     "default-large": NetworkSpec(
         builder="default.Restorer",
         reads="merge",
