@@ -85,6 +85,18 @@ def test_a_frames_own_shift_and_blur_are_found():
     assert np.median(changes, (1, 2)) == pytest.approx([0.3, -0.2, 0, 0.4, 0], abs=0.1)
 
 
+def test_behind_a_lens_with_fringes_the_unmoved_samples_add_detail():
+    scene = leaves((192, 256)).mean(2, keepdims=True).repeat(3, 2)
+    settings = Shoot(
+        exposures=(1,) * 6, optics=Optics(aberration_px=2), handling=HANDHELD, sensor=SensorSpec(noise=CLEAN)
+    )
+    shot = shoot(scene, settings, np.random.default_rng(0))
+    plain = fuse(shot.burst)
+    assert plain.analysis.frames[0].fringes is not None
+    best = fuse(shot.burst, analysis=plain.analysis, best=True)
+    assert psnr(best.camera_rgb, shot.camera_rgb) > psnr(plain.camera_rgb, shot.camera_rgb) + 0.5
+
+
 def test_what_moves_does_not_come_back_as_a_ghost():
     scenes = [leaves((96, 128)) for _ in range(5)]
     for scene in scenes[1:]:

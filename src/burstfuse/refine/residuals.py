@@ -1,6 +1,7 @@
 """Gather all frames' residuals on a grid twice as fine as the sensor's, as sums and weights for each colour."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from burstfuse.merge.running import Traits
 from burstfuse.merge.usage import Tally
 from burstfuse.refine.estimate import BLOCK_CELLS, SITES, Estimate, padded
 from burstfuse.refine.fit import by_cell, fitted_changes
+from burstfuse.refine.fringes import Fringes
 from burstfuse.refine.prediction import BLUR_XX, BLUR_YY, SHIFT_X, SHIFT_Y, Samples, predicted_samples
 from burstfuse.refine.trust import Weighed, weighed
 from burstfuse.runtime.arrays import Array, Floats
@@ -49,16 +51,29 @@ class Residuals:
         self._sources, self._box, self._estimate, self._strictness = sources, box, estimate, deghost**3
         self._highest_ceiling = max(source.ceiling for source in sources)
 
-        samples, allowed = predicted_samples(view, estimate), self._usable(reference, view)
+        frame, allowed = Traits.of(reference), self._usable(reference, view)
+        samples = predicted_samples(view, estimate)
         # The reference defines place and sharpness, so what it differs by is the estimate's error in every frame.
-        self._own_changes = fitted_changes(samples, estimate, Traits.of(reference), allowed, is_reference=True)
+        self._own_changes = fitted_changes(samples, estimate, frame, allowed, is_reference=True)
         unchanged = by_cell(0 * self._own_changes)
-        self.reference = weighed(samples, unchanged, estimate, Traits.of(reference), strictness=0)
+        self.reference = found = weighed(samples, unchanged, estimate, frame, allowed, strictness=0)
         self.reference_colours = samples.colours
-        self._take(0, samples, unchanged, self.reference, allowed)
+
+        fringes = None if reference.fringes is None else Fringes(reference.fringes, box[:2], reference.frame.shape)
+        if fringes:
+            self._estimate = fringes.drawn(estimate)
+            samples = predicted_samples(self._view(reference, reference.motion.flow_yx_px), self._estimate)
+            found = weighed(samples, unchanged, self._estimate, frame, allowed, strictness=0)
+        self._take(0, samples, unchanged, found, allowed)
         for index, source in enumerate(sources[1:], 1):
             stop_if_cancelled()
             self._add(index, source)
+        if fringes:
+            fringes.register(self.totals, BORDER)
+
+    def _view(self, source: Source, flow_yx_px: Floats) -> View:
+        """Return a frame's samples where the lens put them; see `burstfuse.refine.fringes`."""
+        return view_frame(replace(source, fringes=None), flow_yx_px, self._box)
 
     def _add(self, index: int, source: Source) -> None:
         motion = source.motion
@@ -72,12 +87,12 @@ class Residuals:
 
     def _add_view(self, index: int, source: Source, flow_yx_px: Floats, share: Floats | None) -> Floats:
         """Add a frame under one of its flows, at a `share` of its weight, and return how far it was trusted."""
-        view, frame, estimate = view_frame(source, flow_yx_px, self._box), Traits.of(source), self._estimate
+        view, frame, estimate = self._view(source, flow_yx_px), Traits.of(source), self._estimate
         samples, allowed = predicted_samples(view, estimate), self._usable(source, view)
         if share is not None:
             allowed *= share
         changes = by_cell(fitted_changes(samples, estimate, frame, allowed, is_reference=False) - self._own_changes)
-        found = weighed(samples, changes, estimate, frame, self._strictness)
+        found = weighed(samples, changes, estimate, frame, allowed, self._strictness)
         self._take(index, samples, changes, found, allowed, is_again=share is not None)
         return found.trust
 
@@ -95,7 +110,6 @@ class Residuals:
     def _take(
         self, index: int, samples: Samples, changes: Floats, found: Weighed, allowed: Floats, *, is_again: bool = False
     ) -> None:
-        np.multiply(found.weight, allowed, out=found.weight)
         _splat(samples, changes, found, self.totals, self.cells)
         # A frame that is clipped or out of view has not been rejected. Where all are, the shortest are what shows.
         kept = allowed * found.trust if is_again else np.maximum(found.trust, allowed == 0)

@@ -24,7 +24,7 @@ _MOST_SIGMAS, _MOST_SQUARE = 3.0, 1e4
 _GHOST_CELLS, _GHOST_NOISE, _GHOST_COST = 3, 1.7, 1.0
 _SWAY_CELLS, _SWAY_NOISE, _SWAY_COST = 9, 1.2, 3.0
 _TINT_CELLS, _TINT_NOISE, _TINT_COST = 5, 0.1, 8.0
-_BLUR_COST = 0.5  # A blurred frame says less about fine detail, even where its blur is known.
+_BLUR_COST = 0.2  # A blurred frame says less about fine detail, even where its blur is known.
 
 
 class Weighed(NamedTuple):
@@ -42,9 +42,17 @@ class Weighed(NamedTuple):
     misfit: Floats
 
 
-def weighed(samples: Samples, changes: Floats, estimate: Estimate, frame: Traits, strictness: float) -> Weighed:
-    """Return what the (CHANGES, rows, columns) leave unexplained. A `strictness` of 0 rejects nothing."""
-    return Weighed(*_weigh(samples, changes, estimate.level, estimate.leeway, frame, np.float32(strictness)))
+def weighed(
+    samples: Samples, changes: Floats, estimate: Estimate, frame: Traits, allowed: Floats, strictness: float
+) -> Weighed:
+    """Return what the (CHANGES, rows, columns) leave unexplained.
+
+    Args:
+        allowed: A factor on the weight, from 0 to 1 per cell.
+        strictness: With 0, nothing is rejected.
+    """
+    residuals, weight, *rest = _weigh(samples, changes, estimate.level, estimate.leeway, frame, np.float32(strictness))
+    return Weighed(residuals, weight * allowed, *rest)
 
 
 @kernel
