@@ -112,7 +112,9 @@ def test_flat_areas_get_no_new_pattern_and_keep_their_level_and_grain():
     burst = photograph(flat(0.1, (64, 96)), (1,) * 4, HANDHELD, noise=NOISY, green_imbalance=0.02).burst
     plain, doubled = fuse(burst).camera_rgb, fuse(burst, scale=2).camera_rgb
     assert doubled.mean((1, 2)) == pytest.approx(plain.mean((1, 2)), rel=0.005)
-    first, second = (np.ptp(it.reshape(3, 32, n, 48, n).mean((1, 3))) for it, n in ((plain, 2), (doubled, 4)))
+    first, second = (
+        np.ptp(it.reshape(3, 32, n, 48, n).mean((1, 3)), (1, 2)).max() for it, n in ((plain, 2), (doubled, 4))
+    )
     assert second < first + 0.002 * 0.1
     assert fuse(burst, scale=2, denoise=0.3).camera_rgb.std() > 3 * doubled.std()
 

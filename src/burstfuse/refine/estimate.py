@@ -13,6 +13,7 @@ from burstfuse.core.tiles import GRID_PX
 from burstfuse.merge.tile import MergedTile
 from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.filters import box_mean
+from burstfuse.runtime.jit import kernel
 from burstfuse.runtime.lanes import LANES
 
 SITES = 4
@@ -64,9 +65,17 @@ def cell_means(plane: Floats) -> Floats:
     return cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
-def by_site(planes: Array) -> Array:
+@kernel
+def by_site(planes: Floats) -> Floats:
     """Return (C, H, W) pixels as (C, SITES, H/2, W/2)."""
-    return np.stack([planes[:, down::2, across::2] for down, across in np.ndindex(2, 2)], 1)
+    count, height, width = planes.shape
+    sites = np.empty((count, SITES, height // 2, width // 2), np.float32)
+    for plane in range(count):
+        for y in range(height):
+            line, even, odd = planes[plane, y], sites[plane, 2 * (y % 2), y // 2], sites[plane, 2 * (y % 2) + 1, y // 2]
+            for x in range(width // 2):
+                even[x], odd[x] = line[2 * x], line[2 * x + 1]
+    return sites
 
 
 def by_pixel(sites: Array) -> Array:

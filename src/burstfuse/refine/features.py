@@ -65,11 +65,7 @@ class Domain:
         return balanced / (np.sqrt(np.maximum(balanced, 0) + self.knee_root**2) + self.knee_root)
 
     def radiance(self, roots: Floats) -> Floats:
-        out = np.maximum(roots, 0)
-        out += 2 * self.knee_root
-        out *= roots
-        out /= self.gains
-        return out
+        return _radiance(np.ascontiguousarray(roots), self.knee_root, self.gains.ravel())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -88,7 +84,10 @@ class Features:
 
     def enlarged(self) -> Floats:
         """Return the (3, 2H, 2W) roots that the answer for the quarters corrects."""
-        return np.stack([cv2.resize(plane, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC) for plane in self.roots])
+        out = np.empty((3, 2 * self.roots.shape[1], 2 * self.roots.shape[2]), np.float32)
+        for plane, larger in zip(self.roots, out, strict=True):
+            cv2.resize(plane, larger.shape[::-1], larger, interpolation=cv2.INTER_CUBIC)
+        return out
 
     def corrected(self, answer: Floats, scale: int) -> Floats:
         """Return the (3, scale * H, scale * W) roots after the network's answer."""
@@ -176,6 +175,16 @@ def _cell_planes(
         residuals.cells[MISFIT] / weight - 1,
         2 * np.clip(padded(tile.blur_px2), -0.5, 2) - 0.5,
     ]
+
+
+@kernel
+def _radiance(roots: Floats, knee_root: np.float32, gains: Floats) -> Floats:
+    out = np.empty_like(roots)
+    for colour in range(3):
+        own, values, per_gain = roots[colour].ravel(), out[colour].ravel(), np.float32(1) / gains[colour]
+        for i in range(len(own)):
+            values[i] = own[i] * (knee_root + knee_root + max(own[i], np.float32(0))) * per_gain
+    return out
 
 
 @kernel

@@ -102,12 +102,16 @@ def _predict(bordered: Floats, knee: np.float32, polynomials: Floats, samples: S
             _fill_taps(polynomials, samples.offsets_yx_px, row, x, taps)
             for plane in range(planes):
                 for colour in range(3):
-                    is_own = load(colours, (plane, row, x)) == colour
-                    if some(is_own):
+                    own = load(colours, (plane, row, x))
+                    if some(own == colour):
+                        is_mixed = some(abs(own - colour) > 0)  # In a Bayer mosaic, few runs are.
                         found = _squared(_filtered(bordered, taps, colour, plane % SITES, row, x), knee)
                         for term in range(TERMS):
                             at = plane, term, row, x
-                            store(terms, at, where(is_own, found[term], load(terms, at)))
+                            if is_mixed:
+                                store(terms, at, where(own == colour, found[term], load(terms, at)))
+                            else:
+                                store(terms, at, found[term])
 
 
 @helper

@@ -41,11 +41,11 @@ class SecondPass:
         features = replace(features, unit=features.unit * _above_noise(tile))
 
         def developed(scale: int) -> Floats:
-            rgb = self.domain.radiance(features.corrected(answer, scale)[:, : scale * height, : scale * width])
+            rgb = self.domain.radiance(features.corrected(answer, scale))[:, : scale * height, : scale * width]
             if self.grain:
                 grain = np.float32(self.grain) * mean_residuals(residuals)[:height, :width]
                 rgb += cv2.resize(grain, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC) / self.domain.gains
-            return rgb
+            return np.ascontiguousarray(rgb)
 
         return Restored(developed(1), residuals.tally, developed(2) if self.scale == 2 else None)
 
