@@ -39,7 +39,9 @@ def test_fringes_are_measured_and_taken_out(cfa, count, fast):
     assert image.analysis.frames[0].fringes[::2, :2].sum(1) == pytest.approx([2.5, -1], abs=0.25)
     corner = np.s_[8:108, -108:-8]
     assert apart_px(image.camera_rgb, 0, corner) < 0.3 < 1.5 < apart_px(left.camera_rgb, 0, corner)
-    assert psnr(image.linear_srgb(), SCENE) > psnr(left.linear_srgb(), SCENE) + 4
+    for part in (np.s_[:], np.s_[:, :6], np.s_[-6:]):
+        gain = psnr(image.linear_srgb()[part], SCENE[part]) - psnr(left.linear_srgb()[part], SCENE[part])
+        assert gain > (4 if part == np.s_[:] else 0)
 
 
 @pytest.mark.parametrize("scene", [SCENE, leaves(SHAPE)], ids=["grey detail", "vivid edges"])

@@ -119,8 +119,9 @@ def test_a_full_cache_disk_neither_stops_a_run_nor_brings_back_old_code(tmp_path
 def test_no_kernel_leaves_its_arrays(tmp_path):
     """Kernels check no index, unless they are compiled with this variable."""
     script = """
+from dataclasses import replace
 import numpy as np
-from burstfuse import fuse
+from burstfuse import analyse, fuse
 from burstfuse.core.cfa import XTRANS_NAME
 from conftest import NOISY, Handling, leaves, photograph
 
@@ -129,6 +130,9 @@ for cfa, shape in (("RGGB", (32, 32)), ("GBRG", (461, 203)), (XTRANS_NAME, (97, 
     burst = photograph(leaves(shape), (1, 0.25, 4), handling, cfa=cfa, noise=NOISY, bad_pixels=1e-3).burst
     for fast in (True, False):
         assert np.isfinite(fuse(burst, fast=fast).camera_rgb).all()
+    found, fringes = analyse(burst), np.float32([[3, 1, 0.5, 0], [0] * 4, [-1, -1, 0, 0.5]])
+    found = replace(found, frames=tuple(replace(it, fringes=fringes) for it in found.frames))
+    assert np.isfinite(fuse(burst, fast=True, analysis=found).camera_rgb).all()
 """
     variables = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(Path(__file__).parent)}
     subprocess.run([sys.executable, "-c", script], env=os.environ | variables, check=True)

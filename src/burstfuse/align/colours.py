@@ -110,7 +110,7 @@ def _shift(lens: _Lens, y: int, x: int) -> tuple[float, float]:
 
 
 @helper
-def _between(plane: Floats, y: int, x: int, shift: tuple[float, float], step: int) -> Lanes:
+def _between(plane: Array, y: int, x: int, shift: tuple[float, float], step: int) -> Lanes:
     """Return a run at a shift, interpolated bilinearly between samples that lie `step` apart."""
     i, j = math.floor(shift[0] / step), math.floor(shift[1] / step)
     top, left, fy, fx = y + i * step, x + j * step, shift[0] / step - i, shift[1] / step - j
@@ -194,4 +194,7 @@ def _move(
             detail = min(level / max(theirs, 1e-9), _MOST_RATIO) * (load(green, (y, x)) - theirs)
             # A clipped sample stays one, and detail that only green has cannot take all the light away.
             root = where(level < ceiling, level + max(detail, -0.6 * level), level)
-            store(radiance, (y, x), where(load(sites, (y, x)) == colour, root * root - knee, load(radiance, (y, x))))
+            is_due = load(sites, (y, x)) == colour
+            if period > 2:  # Mirrored beyond the frame's edge, such a pattern does not repeat.
+                is_due &= abs(_between(sites, y, x, shift, period) - colour) < 1e-3
+            store(radiance, (y, x), where(is_due, root * root - knee, load(radiance, (y, x))))

@@ -33,7 +33,7 @@ class Tolerances(NamedTuple):
     """
 
     offset_noise: float = 0.25
-    offset_cost: float = 4.0
+    offset_cost: float = 5.5
     structure_noise: float = 3.5
     structure_texture: float = 0.004
     calm_texture: float = 0.015  # Added to that where nothing sways.
@@ -44,9 +44,9 @@ class Tolerances(NamedTuple):
     unrest_cost: float = 1.5
     sway_noise: float = 1.33
     sway_texture: float = 0.009
-    sway_cost: float = 18.0
+    sway_cost: float = 16.0
     blur_texture: float = 0.02  # Added to the last two measures' texture, for each square pixel of blur.
-    blur_cost: float = 2.0
+    blur_cost: float = 3.0
 
 
 class Disagreement(NamedTuple):
