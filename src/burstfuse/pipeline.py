@@ -115,7 +115,8 @@ def _merge_tiles(
         shading = None if camera.lens.gains is None else gains_within(camera.lens.gains, grid, box)
         if tile.reference_sensor.floor:  # Sinking the samples that it cut must not leave less than no light.
             for image in [rgb] if doubled is None else [rgb, doubled]:
-                np.maximum(image, 0, out=image)
+                if image.min() < 0:
+                    np.maximum(image, 0, out=image)
         if camera.monochrome:
             grey = as_grey(rgb, tile)
             if doubled is not None:

@@ -63,11 +63,11 @@ class Stack:
 def stack_frames(frames: Sequence[Frame], sensor: Sensor) -> Stack:
     (height, width), period, count = frames[0].shape, frames[0].period, len(frames)
     pad = PAD_PERIODS * period
-    padded = np.zeros((height + 2 * pad, width + 2 * pad), np.float32)
-    for frame in frames:
+    padded = np.empty((height + 2 * pad, width + 2 * pad), np.float32)
+    for index, frame in enumerate(frames):
         black = np.ascontiguousarray(tile_pattern(frame.black_dn, period, width)[0])
         with frame.reading() as samples:
-            _add(samples[0], black, np.float32(1 / (frame.range_dn * count)), pad, padded)
+            _add(samples[0], black, np.float32(1 / (frame.range_dn * count)), pad, index == 0, padded)
     _fill_padding(padded, period)
     noise = NoiseModel(shot=sensor.noise.shot / count, read_variance=sensor.noise.read_variance / count)
     ceiling = UNSAFE_FROM * float(sensor.clip.min())
@@ -81,9 +81,12 @@ def _fill_padding(padded: Floats, period: int) -> None:
 
 
 @kernel
-def _add(samples: Array, black: Floats, gain: np.float32, pad: int, padded: Floats) -> None:
-    """Add (counts - black) * gain to the inside of the stack."""
+def _add(samples: Array, black: Floats, gain: np.float32, pad: int, is_first: bool, padded: Floats) -> None:
+    """Add (counts - black) * gain to the inside of the stack, which the first frame fills."""
     for y in range(len(samples)):
         sums, row, row_black = padded[pad + y, pad:], samples[y], black[y % len(black)]
+        if is_first:  # Reading new memory before writing it would fault each page in twice.
+            for x in range(len(row)):
+                sums[x] = 0
         for x in range(len(row)):
             sums[x] += (np.float32(row[x]) - row_black[x]) * gain
