@@ -13,8 +13,10 @@ from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.core.colour import decode_srgb, encode_srgb
 from burstfuse.simulate import Handling, Optics, SensorSpec, Shoot, shoot
 from burstfuse.simulate.presets import random_colour
+from burstfuse.simulate.scenes import dead_leaves
 
 SHAPE, MARGIN_PX, FRAMES = (112, 144), 16, 14
+AROUND_PX = 160  # The picture is a crop from the middle of the frames.
 DRAWN = 8  # Pixels of the drawing for each of the sensor's.
 LINES = (
     "Lake ferry timetable",
@@ -59,8 +61,11 @@ def main():
         sensor=SensorSpec(noise=NoiseModel(shot=1e-4, read_variance=2e-7), colour=random_colour(rng)),
         handling=Handling(shift_px=6, rotation_deg=0.4, blur_px=0.5),
     )
-    burst = shoot(poster(), settings, rng, margin_px=MARGIN_PX).burst
-    panels = panel(burstfuse.fuse(burst), "Default, enlarged"), panel(burstfuse.fuse(burst, scale=2), "--scale 2")
+    wall = 0.8 * dead_leaves(rng, tuple(2 * (side + 2 * (MARGIN_PX + AROUND_PX)) for side in SHAPE))
+    wall[2 * AROUND_PX : -2 * AROUND_PX, 2 * AROUND_PX : -2 * AROUND_PX] = poster()
+    burst, region = shoot(wall, settings, rng, margin_px=MARGIN_PX).burst, (AROUND_PX, AROUND_PX, *SHAPE)
+    default, doubled = (burstfuse.fuse(burst, region=region, scale=scale) for scale in (1, 2))
+    panels = panel(default, "Default, enlarged"), panel(doubled, "--scale 2")
     cv2.imwrite(sys.argv[1], np.hstack(panels)[..., ::-1])
 
 
