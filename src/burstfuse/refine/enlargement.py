@@ -51,7 +51,7 @@ class Enlargement:
 def doubled_grey(doubled: Floats, camera_rgb: Floats, grey: Floats) -> Floats:
     """Return the (2H, 2W) brightness of a monochrome tile whose `camera_rgb` was made into `grey`."""
     fine, coarse = ((red + 2 * green + blue) / 4 for red, green, blue in (doubled, camera_rgb))
-    return fine + _enlarged((grey - coarse)[None])[0]
+    return fine + cv2.resize(grey - coarse, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
 
 
 def with_enlargement_note(analysis: Analysis, scale: float) -> Analysis:

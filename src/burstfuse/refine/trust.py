@@ -21,9 +21,9 @@ from burstfuse.runtime.lanes import LANES, counting, load, sqrt, store, where
 _SQUARE, _LIMITED, _BLURRED, _MEASURES = range(3, 7)
 _MOST_SIGMAS, _MOST_SQUARE = 3.0, 1e4
 # For each test: the side of its window in cells, the value that noise reaches, and the cost of each unit above that.
-_GHOST_CELLS, _GHOST_NOISE, _GHOST_COST = 3, 1.7, 1.0
-_SWAY_CELLS, _SWAY_NOISE, _SWAY_COST = 9, 1.2, 3.0
-_TINT_CELLS, _TINT_NOISE, _TINT_COST = 5, 0.1, 8.0
+_GHOST_CELLS, _GHOST_NOISE, _GHOST_COST = 3, 1.7, 0.5
+_SWAY_CELLS, _SWAY_NOISE, _SWAY_COST = 9, 1.2, 1.5
+_TINT_CELLS, _TINT_NOISE, _TINT_COST = 5, 0.1, 4.0
 _BLUR_COST = 0.2  # A blurred frame says less about fine detail, even where its blur is known.
 
 
