@@ -160,6 +160,11 @@ def test_fast_is_refused_with_the_second_pass(card, asked):
         fuse(read_burst(card), fast=True, **asked)
 
 
+def test_a_second_network_is_refused_where_the_second_pass_is(card):
+    with pytest.raises(InputError, match="The second pass cannot follow"):
+        fuse(read_burst(card), model="best", moving="blur")
+
+
 def test_an_oversized_result_is_refused_before_decoding(card, monkeypatch):
     with limits.planning_for(2), pytest.raises(InputError, match="244 megapixels with scale=2, and the limit is 200"):
         limits.check_memory("large.dng", 61_000_000)

@@ -1,6 +1,7 @@
 """Decide which trained network a name or path means, and what runs it: ONNX Runtime, or the lab's PyTorch."""
 
 import os
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -79,6 +80,7 @@ def merge_networks(options: Options) -> Networks:
 
     chosen = merge_network(options)
     if chosen and chosen.reads == "residuals":
+        replace(options, best=True)  # Refuses the options that a second pass cannot follow.
         return Networks(_shipped_network(DEFAULT_MODEL), chosen)
     return Networks(chosen, _shipped_network(BEST_MODEL) if options.best or options.scale > 1 else None)
 
