@@ -184,3 +184,9 @@ def test_batch_merges_the_bursts_of_pictures_that_have_no_raw(card, tmp_path):
 def test_real_brackets_keep_every_frame(real, name):
     image = fuse(read_burst(real / "jpeg-brackets" / name), fast=True)
     assert len(image.analysis.used) == len(image.analysis.frames) and image.usage.rejected.mean() < 0.25
+
+
+def test_the_second_pass_refuses_pictures(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.jpg"), (255 * leaves()).astype(np.uint8))
+    with pytest.raises(InputError, match=r"a\.jpg is a developed picture.*leave out best"):
+        fuse(read_burst(tmp_path / "a.jpg"), scale=2)

@@ -63,6 +63,11 @@ def fuse(
     options = replace(options or Options(), **changes)
     grid = output_grid(burst.frames[0], region, preview, int(options.scale))
     networks = Networks() if preview else merge_networks(options)
+    if networks.second and burst.frames[0].development:
+        raise InputError(
+            f"{burst.frames[0].name} is a developed picture, and the second pass needs raw samples; "
+            f"leave out {named('best')} and {named('scale')}."
+        )
     if analysis is None:
         analysis = analyse(
             burst, reference=options.reference, align=options.align, defringe=options.defringe, moving=options.moving

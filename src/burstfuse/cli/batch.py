@@ -13,6 +13,7 @@ from burstfuse.cli.flags import with_flags
 from burstfuse.cli.help import examples
 from burstfuse.errors import InputError
 from burstfuse.options import Finish, Format, Options
+from burstfuse.runtime.limits import planning_for
 
 commands = typer.Typer()
 
@@ -100,7 +101,7 @@ def batch(
         if report:
             sections[job.output] = merge_section(job.output.name, burst, image, finish, tones, CARD_ZOOM_PX)
 
-    with muted_decoders():
+    with muted_decoders(), planning_for(merging.scale):
         for _, failure in run_jobs(todo, lambda paths: read(paths, balance), develop):
             if failure:
                 tell(f"error: {failure}")

@@ -12,6 +12,7 @@ from burstfuse.cli.flags import with_flags
 from burstfuse.cli.help import examples
 from burstfuse.cli.options import numbers
 from burstfuse.options import Finish, Options
+from burstfuse.runtime.limits import planning_for
 from burstfuse.runtime.parallel import start_beside
 
 if TYPE_CHECKING:
@@ -52,7 +53,8 @@ def merge(
     finish.check_suits(check_target(output, paths + calibration, force=force))
     options.check_report(report, force=force)
     merging = options.preloaded(merging)
-    burst = _read(paths, cfa, black, white, exposures, wb, dark, flat)
+    with planning_for(merging.scale):
+        burst = _read(paths, cfa, black, white, exposures, wb, dark, flat)
 
     from burstfuse.pipeline import fuse
 
