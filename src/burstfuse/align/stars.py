@@ -22,6 +22,8 @@ _RING = np.argwhere(np.pad(np.zeros((_CORE, _CORE)), (_SURROUND - _CORE) // 2, c
 _PEAK_SIGMAS, _PLAIN_SIGMAS, _PLAIN_SHARE = 5.0, 3.0, 0.02
 _BRIGHTEST_SKY = 0.4
 _BANDS, _BAND_ROWS = 6, 72
+_LEAST_STAR_SHARE = 0.25  # Of a band's peaks. In a textured scene a few pass for stars by chance.
+_PEAKS_AT_ONCE = 2048
 _REACH_PX, _TOLERANCES_PX = 48, (3.0, 3.0, 2.0, 2.0, 1.2, 1.2)
 _LEAST_MATCHED_SHARE = 0.4
 _TERM_DOUBT_PX = 0.3  # What a fit to the stars may be out by, in each term.
@@ -57,15 +59,28 @@ def _centres(nodes_yx: Array) -> Array:
     return (nodes_yx + 0.5) * NODE_PX - 0.5
 
 
+class _Peaks(NamedTuple):
+    """The places that stand clear of noise in a plane of cells, the level around each, and which of them are stars."""
+
+    grey: Floats
+    places: Array
+    sky: Floats
+    is_star: Array
+
+
 def may_show_stars(frame: Frame, sensor: Sensor) -> bool:
     """Look at a few bands of rows, which costs about the same at any size."""
     tops = np.linspace(0, max(frame.shape[0] - _BAND_ROWS, 0), min(frame.shape[0] // _BAND_ROWS + 1, _BANDS))
     bands = (slice(top, top + _BAND_ROWS) for top in (tops.astype(int) // 6 * 6).tolist())
-    return sum(len(find_stars(frame, sensor, rows)) for rows in bands) >= LEAST_STARS // 3
+    found = (_find_peaks(frame, sensor, rows).is_star for rows in bands)
+    return sum(int(it.sum()) for it in found if it.sum() >= _LEAST_STAR_SHARE * len(it)) >= LEAST_STARS // 3
 
 
-def find_stars(frame: Frame, sensor: Sensor, rows: slice = slice(None)) -> Array:
-    """Return the (K, 2) places (y, x) of points of light on a plain, dark ground, the brightest first."""
+def _around(grey: Floats, places: Array, offsets: Array) -> Floats:
+    return grey[places[:, :1] + offsets[:, 0], places[:, 1:] + offsets[:, 1]]
+
+
+def _find_peaks(frame: Frame, sensor: Sensor, rows: slice) -> _Peaks:
     with frame.reading() as samples:
         grey = (halve(samples[len(samples) // 2, rows]) - frame.black_dn.mean()) / np.float32(frame.range_dn)
     if frame.period == 6:
@@ -74,20 +89,23 @@ def find_stars(frame: Frame, sensor: Sensor, rows: slice = slice(None)) -> Array
     is_peak = (height > 0) & (grey == cv2.dilate(grey, np.ones((_CORE, _CORE), np.uint8)))
     places = np.transpose(np.divmod(np.flatnonzero(is_peak), grey.shape[1]))
     places = places[((places >= edge) & (places < np.subtract(grey.shape, edge))).all(1)]
-    deviation = np.sqrt(GREY_VARIANCE * sensor.noise.variance((grey - height)[*places.T]))
+    deviation = np.sqrt(GREY_VARIANCE * sensor.noise.variance(grey[*places.T] - height[*places.T]))
     is_clear = height[*places.T] > _PEAK_SIGMAS * deviation
     places, deviation = places[is_clear], deviation[is_clear]
+    ranks = (len(_RING) * np.array([0.05, 0.4, 0.7])).astype(int)  # Other stars may take up part of the ring.
+    batches = np.array_split(places, len(places) // _PEAKS_AT_ONCE + 1)
+    low, sky, high = np.concatenate([np.sort(_around(grey, it, _RING))[:, ranks] for it in batches]).T
+    is_plain = high - low < _PLAIN_SIGMAS * deviation + _PLAIN_SHARE * (grey[*places.T] - sky)
+    return _Peaks(grey, places, sky, is_plain & (sky < _BRIGHTEST_SKY))
 
-    def near(offsets: Array) -> Floats:
-        return grey[places[:, :1] + offsets[:, 0], places[:, 1:] + offsets[:, 1]]
 
-    # Other stars may take up part of the ring.
-    low, sky, high = np.sort(near(_RING))[:, (len(_RING) * np.array([0.05, 0.4, 0.7])).astype(int)].T
-    peaks = grey[*places.T] - sky
-    kept = np.flatnonzero((high - low < _PLAIN_SIGMAS * deviation + _PLAIN_SHARE * peaks) & (sky < _BRIGHTEST_SKY))
-    kept = kept[np.argsort(-peaks[kept])[:_MOST_STARS]]
+def find_stars(frame: Frame, sensor: Sensor) -> Array:
+    """Return the (K, 2) places (y, x) of points of light on a plain, dark ground, the brightest first."""
+    grey, places, sky, is_star = _find_peaks(frame, sensor, slice(None))
+    kept = np.flatnonzero(is_star)
+    kept = kept[np.argsort((sky - grey[*places.T])[kept])[:_MOST_STARS]]
     places, offsets = places[kept], np.indices((5, 5)).reshape(2, -1).T - 2
-    light = near(offsets) - sky[kept, None]
+    light = _around(grey, places, offsets) - sky[kept, None]
     centres = np.zeros(places.shape)
     for _ in range(6):  # A centroid under a window that follows it, which keeps the sky's noise out.
         weights = np.maximum(light, 0) * np.exp(-np.square(offsets - centres[:, None]).sum(2) / 2)
