@@ -47,6 +47,22 @@ def sizes(given):
         row(f"{size[0]} x {size[1]} MP{', X-Trans' if size[2:] else ''}", *_cells(costs))
 
 
+def peers(given):
+    table("The given burst, beside the peers", "Result", "Peer", "`--fast`", "Default")
+    darktable = ["darktable-cli", "peer.dng", "peer.jpg", "--core", "--configdir", given.work / "darktable"]
+    for words, after in (("out.dng --dng mosaic", []), ("out.jpg", [darktable])):
+        jobs = {"peer": commands(hdrmerge(given.burst), *after), **_merges(*given.burst, "-o", *words.split())}
+        row(f"`{words}`", *_cells(in_turn(jobs, given.runs)))
+
+
+def second(given):
+    table("The second pass, to DNG", "Simulated burst", "Default", "`--best`", "`--scale 2`")
+    paths, flags = inputs.burst(given.work, 9, 12), ("", "--best", "--scale 2")
+    jobs = {it: burstfuse("merge", *paths, "-o", "out.dng", *it.split()) for it in flags}
+    in_turn({"compile": jobs["--scale 2"]}, 1)
+    row("9 x 12 MP", *_cells(in_turn(jobs, min(given.runs, 3))))
+
+
 def long(given):
     table("Long bursts of 12 MP, to DNG", "Frames", "Default")
     for rounds in (1, 6, 12):
@@ -118,7 +134,7 @@ def others(given):
 
 
 def main():
-    parts = {part.__name__: part for part in (targets, sizes, long, formats, stages, others)}
+    parts = {part.__name__: part for part in (targets, peers, sizes, second, long, formats, stages, others)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("burst", type=Path, help="a folder with one real bracket")
     parser.add_argument("photo", type=Path, help="a photograph to simulate from")
