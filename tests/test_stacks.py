@@ -10,7 +10,9 @@ from conftest import HANDHELD, invoke, leaves, photograph, psnr
 from burstfuse import InputError, Options, analyse, burst_from_arrays, fuse, read_burst
 from burstfuse.analysis import steps
 from burstfuse.calibrate.masters import Masters
+from burstfuse.simulate import Shoot, shoot
 from burstfuse.simulate.files import save_frames
+from burstfuse.simulate.scenes import dead_leaves
 
 SCENE = cv2.GaussianBlur(leaves()[..., 1], (0, 0), 1.2)
 Y, X = np.indices(SCENE.shape)
@@ -157,3 +159,10 @@ def test_points_that_do_not_turn_together_are_no_sky(kind, monkeypatch):
     ours = green(shot(views), fast=True)
     monkeypatch.setattr(steps, "follow_sky", lambda *arguments: arguments[-1])
     assert np.array_equal(ours, green(shot(views), fast=True))
+
+
+def test_a_textured_scene_is_not_searched_for_stars(monkeypatch):
+    scene = dead_leaves(np.random.default_rng(0), (816, 1224))
+    monkeypatch.setattr("burstfuse.analysis.sky.find_stars", lambda *arguments: pytest.fail("It looked for stars."))
+    analysis = analyse(shoot(scene, Shoot(exposures=(1, 0.25, 4)), np.random.default_rng(1)).burst)
+    assert len(analysis.used) == 3
