@@ -2,12 +2,12 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
 from burstfuse.errors import InputError
+from burstfuse.runtime.context import holding
 from burstfuse.runtime.naming import named
 
 # The merged image and its rendering, per pixel; and the interpreter, the libraries and the tiles.
@@ -47,14 +47,9 @@ def frame_budget_bytes() -> float:
     return min(_MOST_FRAME_BYTES, memory_bytes() / 4)
 
 
-@contextmanager
-def planning_for(scale: int) -> Iterator[None]:
+def planning_for(scale: int) -> AbstractContextManager[None]:
     """Let all work started inside this block judge frames by the size of their result at this scale."""
-    token = _scale.set(scale)
-    try:
-        yield
-    finally:
-        _scale.reset(token)
+    return holding(_scale, scale)
 
 
 def check_memory(name: str, pixels: int) -> None:

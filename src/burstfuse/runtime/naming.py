@@ -1,8 +1,10 @@
 """How messages name a setting: as Python's argument, unless a front end has names of its own."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
+
+from burstfuse.runtime.context import holding
 
 Speller = Callable[[str, object], str]
 
@@ -23,11 +25,6 @@ def named(name: str, value: object = None) -> str:
     return _speller.get()(name, value)
 
 
-@contextmanager
-def spelling(speller: Speller) -> Iterator[None]:
+def spelling(speller: Speller) -> AbstractContextManager[None]:
     """Let `speller` name the settings in the messages of all work started inside this block."""
-    token = _speller.set(speller)
-    try:
-        yield
-    finally:
-        _speller.reset(token)
+    return holding(_speller, speller)

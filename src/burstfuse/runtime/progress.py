@@ -1,12 +1,13 @@
 """How long work reports on itself and is stopped. The library never prints: it asks the caller's listener."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from threading import Event
 from typing import TypeVar
 
 from burstfuse.errors import Cancelled
+from burstfuse.runtime.context import holding
 
 Item = TypeVar("Item")
 
@@ -46,14 +47,9 @@ def listener() -> Listener:
     return _listener.get()
 
 
-@contextmanager
-def listening(new: Listener) -> Iterator[None]:
+def listening(new: Listener) -> AbstractContextManager[None]:
     """Send the progress of all work started inside this block to `new`."""
-    token = _listener.set(new)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
+    return holding(_listener, new)
 
 
 def watch(
