@@ -12,11 +12,12 @@ from burstfuse.errors import InputError
 from burstfuse.formats.write.target import write_bytes
 from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.jit import kernel
+from burstfuse.runtime.naming import named
 
 VERSION = 1
 # The curve's knots are evenly spaced in this root, where any usual tone curve is nearly straight.
 GAMMA = 2.4
-KNOTS = 65
+KNOTS, _FINE_KNOTS = 65, 1025
 
 
 def _srgb_curve() -> Array:
@@ -55,9 +56,19 @@ class Look:
         mixed = np.interp(display, self.curve, np.linspace(0, 1, len(self.curve))) ** GAMMA
         return cv2.transform(mixed.astype(np.float32), np.linalg.inv(self.gain * self.matrix))
 
-    def save(self, path: Path, *, force: bool = False) -> None:
+    @classmethod
+    def of_gamma(cls, gamma: float) -> "Look":
+        """Return the look whose display value is radiance to the power 1 / `gamma`."""
+        if not 0.2 <= gamma <= 5:
+            raise InputError(f"{named('gamma', gamma)} is out of range; give 0.2 to 5.")
+        return cls(curve=np.linspace(0, 1, _FINE_KNOTS) ** (GAMMA / gamma))
+
+    def to_json(self) -> bytes:
         facts = {"version": VERSION, "gain": self.gain, "matrix": self.matrix.tolist(), "curve": self.curve.tolist()}
-        write_bytes(path, json.dumps(facts, indent=1).encode(), force=force)
+        return json.dumps(facts, indent=1).encode()
+
+    def save(self, path: Path, *, force: bool = False) -> None:
+        write_bytes(path, self.to_json(), force=force)
 
 
 @kernel

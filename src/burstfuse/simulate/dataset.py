@@ -1,7 +1,7 @@
 """Numbered random bursts: the same seed and number always give the same one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
@@ -12,6 +12,7 @@ from burstfuse.formats.read.paths import natural_key
 from burstfuse.runtime.arrays import Floats
 from burstfuse.simulate import presets
 from burstfuse.simulate.camera import Simulation, shoot
+from burstfuse.simulate.controls import Controls
 from burstfuse.simulate.fields import log_uniform
 from burstfuse.simulate.scenes import SCENE_SUFFIXES, add_lights, dead_leaves, load_scene, relight
 from burstfuse.simulate.settings import Shoot
@@ -21,6 +22,7 @@ PRESETS: dict[str, Callable[[np.random.Generator], Shoot]] = {
     "wide": presets.wide,
     "varied": presets.varied,
 }
+BRIGHT_PERCENTILE = 99.7
 _MARGIN_PX = 24
 
 
@@ -43,6 +45,7 @@ class SimulatedSet:
     Attributes:
         scenes: Images to photograph. Without any, all scenes are procedural.
         procedural: The share of procedural scenes among the images.
+        controls: Changes to the ``ntire`` preset.
     """
 
     preset: str
@@ -50,6 +53,11 @@ class SimulatedSet:
     seed: int = 0
     scenes: tuple[Path, ...] = ()
     procedural: float = 0.0
+    controls: Controls = field(default_factory=Controls)
+
+    def __post_init__(self) -> None:
+        if self.preset != "ntire" and self.controls != Controls():
+            raise InputError(f"The {self.preset} preset draws its own cameras; leave out the controls, or use ntire.")
 
     def burst(self, number: int) -> Simulation:
         rng = np.random.default_rng([self.seed, number])
@@ -64,7 +72,8 @@ class SimulatedSet:
         scene += log_uniform(rng, 0.005, 0.08) * (scene.mean(2, keepdims=True) + 0.25 * scene.mean())
         white = settings.exposures[settings.reference] / min(settings.exposures)
         if self.preset == "ntire":
-            scene *= 1 / _bright_level(scene)
+            settings, brightness = self.controls.draw(settings, np.random.default_rng([self.seed, number, 1]))
+            scene *= brightness / _bright_level(scene)
         else:
             scene = _varied(scene, rng)
             # Most bursts keep their highlights; some are underexposed, and some clip even in the shortest frame.
@@ -79,7 +88,7 @@ class SimulatedSet:
 
 
 def _bright_level(scene: Floats) -> float:
-    return max(float(np.percentile(scene[::2, ::2], 99.7)), 1e-9)
+    return max(float(np.percentile(scene[::2, ::2], BRIGHT_PERCENTILE)), 1e-9)
 
 
 def _framed(image: Floats, shape: tuple[int, int], rng: np.random.Generator) -> Floats:

@@ -9,7 +9,6 @@ import numpy as np
 
 from burstfuse.challenge.layout import tiff_bytes
 from burstfuse.core.burst import Frame
-from burstfuse.core.colour import encode_srgb
 from burstfuse.core.tags import LONG, SHORT, SOFTWARE, Code, Tag, fraction_tag, text_tag
 from burstfuse.core.tiles import Box
 from burstfuse.formats.tiff import TiffWriter
@@ -19,6 +18,7 @@ from burstfuse.formats.write.metadata import shot_tags
 from burstfuse.formats.write.target import make_folder, write_bytes
 from burstfuse.runtime.parallel import parallel_map
 from burstfuse.simulate.camera import Simulation
+from burstfuse.simulate.controls import Controls
 from burstfuse.simulate.dataset import SimulatedSet
 
 
@@ -57,7 +57,7 @@ def save_set(bursts: SimulatedSet, count: int, folder: Path, *, force: bool = Fa
     def save(number: int) -> None:
         simulation = bursts.burst(number)
         if bursts.preset == "ntire":
-            files = _challenge_files(simulation, f"Scene-{number:03}")
+            files = _challenge_files(simulation, bursts.controls, f"Scene-{number:03}")
         else:
             save_frames(simulation.burst.frames, folder / f"{number:03}", force=force)
             files = _answers(simulation, f"{number:03}")
@@ -68,10 +68,10 @@ def save_set(bursts: SimulatedSet, count: int, folder: Path, *, force: bool = Fa
     parallel_map(save, range(count), "Simulating")
 
 
-def _challenge_files(simulation: Simulation, scene: str) -> Iterator[tuple[str, bytes]]:
+def _challenge_files(simulation: Simulation, controls: Controls, scene: str) -> Iterator[tuple[str, bytes]]:
     for index, frame in enumerate(simulation.burst.frames):
         yield f"{scene}-in-{index}.tif", tiff_bytes(frame.samples[0])
-    yield f"{scene}-gt.tif", tiff_bytes(encode_srgb(simulation.camera_rgb).transpose(1, 2, 0))
+    yield f"{scene}-gt.tif", tiff_bytes(controls.shown(simulation.camera_rgb).transpose(1, 2, 0))
 
 
 def _answers(simulation: Simulation, name: str) -> Iterator[tuple[str, bytes]]:

@@ -53,5 +53,7 @@ class VirtualSensor:
         signal.flat[self._bad] = self._stuck_at
         signal[self._dead] = 0
         signal = np.clip(signal + spec.black_error, spec.floor, self._full)
-        counts = np.maximum(signal * (spec.white_dn - spec.black_dn) + spec.black_dn, 0)
+        counts = signal * (spec.white_dn - spec.black_dn) + spec.black_dn
+        if not (spec.negative and spec.white_dn == 1):
+            counts = np.maximum(counts, 0)
         return counts.astype(np.float32) if spec.white_dn == 1 else np.rint(counts).astype(np.uint16)

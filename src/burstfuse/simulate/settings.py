@@ -18,6 +18,7 @@ class SensorSpec:
         black_dn: With 0, noise below black is cut off, as in many real cameras.
         white_dn: The stated white level. With 1, frames are float32 and are not rounded.
         black_error: The signal that the sensor really has without light.
+        negative: Float frames keep the noise that falls below zero counts.
         floor: The signal below which noise is cut off, if that happens above zero counts.
         clip: The signal at which the sensor really saturates.
         clip_spread: How far that level varies, as a share: this much by pixel, by column and across the frame.
@@ -34,6 +35,7 @@ class SensorSpec:
     black_dn: float = 512
     white_dn: float = 16383
     black_error: float = 0.0
+    negative: bool = False
     floor: float | None = None
     clip: float = 1.0
     clip_spread: float = 0.0
