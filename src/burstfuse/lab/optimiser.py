@@ -17,7 +17,7 @@ def build_optimiser(network: nn.Module, settings: Optimiser) -> torch.optim.Opti
 
 
 def learning_rate(settings: Optimiser, peak: float, step: int, progress: float) -> float:
-    """Return the rate for a stage's step, counted from 0, when `progress` (0 to 1) of the stage has passed."""
+    """Return the rate for a schedule's step, counted from 0, when `progress` (0 to 1) of it has passed."""
     final = settings.final_learning_rate
     if settings.decay == "steps":
         rate = max(peak * settings.decay_factor ** (step // settings.decay_steps), final)
@@ -35,11 +35,17 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        # Under fp16 the loss scaler leaves it to a fused optimiser to skip an overflow, and to unscale.
+        if getattr(self, "found_inf", False):
+            return None
+        scale = getattr(self, "grad_scale", None)
         for group in self.param_groups:
             beta, rate = group["betas"][0], group["lr"]
             for weight in group["params"]:
                 if weight.grad is None or weight.ndim < 2 or min(weight.shape[:2]) < 8:
                     continue
+                if scale is not None:
+                    weight.grad /= scale
                 state = self.state[weight]
                 if not state:
                     state["momentum"] = torch.zeros_like(weight)
