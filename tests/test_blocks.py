@@ -4,6 +4,7 @@ import torch
 from torch.nn import functional
 
 from burstfuse import InputError
+from burstfuse.lab.checkpoint import load_state
 from burstfuse.lab.networks.base import ExposureGains, pack
 from burstfuse.lab.networks.blocks.local import in_windows, local_sum
 from burstfuse.lab.networks.blocks.restormer import ChannelAttention
@@ -104,8 +105,8 @@ def test_spynet_loads_weights_under_basicsr_names(tmp_path):
         _, level, layer, kind = name.split(".")
         stored[f"basic_module.{level}.basic_module.{layer}.{kind}"] = value
     torch.save({"params": stored}, tmp_path / "spynet.pth")
-    target.load_published(tmp_path / "spynet.pth")
+    target.load_published(load_state(tmp_path / "spynet.pth"), "spynet.pth")
     close(target.state_dict(), source.state_dict())
     torch.save({"a.weight": torch.zeros(3)}, tmp_path / "other.pth")
     with pytest.raises(InputError, match=r"other\.pth"):
-        target.load_published(tmp_path / "other.pth")
+        target.load_published(load_state(tmp_path / "other.pth"), "other.pth")

@@ -131,7 +131,7 @@ def test_scoring_needs_every_result_at_its_size(scenes, tmp_path):
     for path in scenes.glob("*-gt.tif"):
         tifffile.imwrite(tmp_path / path.name.replace("gt", "out"), quantise(tifffile.imread(path)))
     invoke("score", tmp_path, scenes, "-o", tmp_path / "scores.txt")
-    assert (tmp_path / "scores.txt").read_text() == "PSNR:100.000000\nSSIM:1.000000\n"
+    assert (tmp_path / "scores.txt").read_text() == "PSNR: 100.0\nSSIM: 1.0\nScore: 100.0\nDEVICE: CPU"
     tifffile.imwrite(tmp_path / "Scene-002-out.tif", np.zeros((64, 64, 3), np.uint8))
     with pytest.raises(InputError, match=r"Scene-002-out\.tif is 64x64"):
         invoke("score", tmp_path, scenes)

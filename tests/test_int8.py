@@ -35,7 +35,7 @@ def test_an_export_with_one_layer_a_tenth_too_strong_is_refused(monkeypatch, lay
     _, wrong = trained_network("default")
     wrong.get_submodule(layer).weight.mul_(1.1)
     monkeypatch.setattr("burstfuse.lab.export.int8_model", lambda _: int8_model(wrong))
-    with pytest.raises(BurstfuseError, match="differs from PyTorch"):
+    with pytest.raises(BurstfuseError, match=r"differs from PyTorch .* \d+\.\d dB"):
         export_onnx(*trained_network("default"), (64, 64))
 
 
@@ -68,8 +68,8 @@ def test_polishing_takes_faint_grain_and_leaves_detail():
 def test_a_float_network_still_exports_and_runs(simulation, tmp_path):
     network = Restorer().eval()
     network.load_state_dict(trained_network("default")[1].state_dict())
-    data, difference = export_onnx("default", network, (64, 64))
-    assert difference < 1e-3
+    data, agreement_db = export_onnx("default", network, (64, 64))
+    assert agreement_db > 90
     assert b"burstfuse/lab" not in data
     (path := tmp_path / "float.onnx").write_bytes(data)
     learned, classic = (fuse(simulation.burst, model=load_model(path), fast=fast).camera_rgb for fast in (False, True))

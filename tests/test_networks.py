@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -5,6 +7,7 @@ from burstfuse import InputError
 from burstfuse.lab.budget import count_operations, measure_budget
 from burstfuse.lab.networks import NETWORKS
 from burstfuse.restore.features import CHANNELS
+from burstfuse.restore.network import SHIPPED, SHIPPED_BEST
 
 # Millions of parameters and T FLOPs, from the report's Table 1. sfhformer's cost is that of its released code.
 PUBLISHED = {
@@ -24,6 +27,20 @@ def test_sizes_match_the_published_ones(name):
     assert budget.parameters == pytest.approx(PUBLISHED[name][0] * 1e6, rel=0.02)
     assert budget.flops == pytest.approx(PUBLISHED[name][1] * 1e12, rel=0.1)
     assert budget.within == {"2025": True, "2026": False}
+
+
+def test_the_ensemble_costs_eight_runs_of_the_last_pass():
+    (first, first_eight), (both, both_eight) = (
+        [measure_budget(name, ensemble=flag) for flag in (False, True)] for name in ("default", "best")
+    )
+    assert (first_eight.parameters, first_eight.flops) == (first.parameters, 8 * first.flops)
+    assert first_eight.within == {"2025": True, "2026": False}
+    assert both_eight.flops == first.flops + 8 * (both.flops - first.flops)
+
+
+def test_the_shipped_files_cost_what_their_names_do():
+    for path, name in ((SHIPPED, "default"), (SHIPPED_BEST, "best")):
+        assert replace(measure_budget(str(path)), name=name) == measure_budget(name)
 
 
 def test_the_default_meets_the_2026_limits_with_everything_counted():

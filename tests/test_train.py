@@ -1,11 +1,14 @@
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+import tifffile
 import torch
 from conftest import invoke
 from safetensors.torch import save_file
@@ -14,8 +17,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from burstfuse import BurstfuseError, InputError, OutputError
 from burstfuse.lab import run as run_module
 from burstfuse.lab.checkpoint import load_checkpoint
-from burstfuse.lab.optimiser import learning_rate
+from burstfuse.lab.optimiser import build_optimiser, learning_rate
 from burstfuse.lab.recipe import BUILT_IN, Optimiser, load_recipe
+from burstfuse.lab.split import split_scenes
 from burstfuse.lab.train import train
 from burstfuse.lab.weights import trained_network
 
@@ -23,6 +27,22 @@ SMALL = "crop = 32\nbatch = 2\n"
 SIMULATED = "[data]\nbursts = 4\nsize = 64\nvalidation = 1\n"
 MUON = '[optimiser]\nname = "muon"\nlearning_rate = 5e-3\nwarmup_steps = 5\n'
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+
+
+# The command, which also prints how long each barrier that it meets would wait.
+WITH_BARRIERS = """
+import torch
+from torch import distributed
+from burstfuse.cli import main
+
+def barrier(group=None, *arguments, real=distributed.barrier, **more):
+    backend = (group or distributed.group.WORLD)._get_backend(torch.device("cpu"))
+    print("barrier", backend.options._timeout.total_seconds(), flush=True)
+    return real(group, *arguments, **more)
+
+distributed.barrier = barrier
+main()
+"""
 
 
 def recipe_file(folder, text):
@@ -65,11 +85,17 @@ def test_two_processes_train_one_network(tmp_path):
         "WORLD_SIZE": "2",
         "GLOO_SOCKET_IFNAME": "lo",
     }
+    line = [sys.executable, "-c", WITH_BARRIERS, "train", recipe, "-o", tmp_path / "two"]
     ranks = [
-        subprocess.Popen(train_line(recipe, tmp_path / "two"), env=shared | {"RANK": rank, "LOCAL_RANK": rank})
+        subprocess.Popen(line, env=shared | {"RANK": rank, "LOCAL_RANK": rank}, stdout=subprocess.PIPE, text=True)
         for rank in "01"
     ]
-    assert [rank.wait(200) for rank in ranks] == [0, 0]
+    printed = [rank.communicate(timeout=200)[0] for rank in ranks]
+    assert [rank.returncode for rank in ranks] == [0, 0]
+    # The second waits while the first prepares the examples, and again while it validates.
+    waits_s = [float(line.split()[1]) for line in printed[1].splitlines() if line.startswith("barrier")]
+    assert len(waits_s) == 2
+    assert min(waits_s) > 24 * 3600
     train(load_recipe(str(recipe)), tmp_path / "one")
     (header, two), (_, one) = load_checkpoint(tmp_path / "two"), load_checkpoint(tmp_path / "one")
     assert header.step == 6
@@ -142,6 +168,96 @@ def test_schedules():
     assert [learning_rate(cosine, 1, *at) for at in ((0, 0), (9, 0.5), (9, 1))] == pytest.approx([0.25, 0.55, 0.1])
     steps = Optimiser(warmup_steps=0, decay="steps", decay_steps=10, final_learning_rate=0.2)
     assert [learning_rate(steps, 1, step, 0) for step in (9, 10, 99)] == [1, 0.5, 0.2]
+
+
+def test_darkir_fusion_has_one_cosine_over_its_stages(tmp_path, monkeypatch):
+    rates = []
+    monkeypatch.setattr(run_module, "learning_rate", lambda *at: rates.append(learning_rate(*at)) or rates[-1])
+    text = 'extends = "darkir-fusion"\nsteps = 4\ncrop = 16\nbatch = 1\n'
+    text += 'stages = [{ task = "guided" }, { task = "guided" }]\n'
+    train(load_recipe(str(recipe_file(tmp_path, f"{text}{SIMULATED}[optimiser]\nwarmup_steps = 0"))), tmp_path / "run")
+    assert rates == pytest.approx(1e-3 * (1 + np.cos(np.pi * np.arange(4) / 4)) / 2, rel=1e-3)
+
+
+def test_muon_skips_an_overflow_and_unscales_under_a_loss_scaler():
+    def trained(scaler, factors):
+        torch.manual_seed(0)
+        network, inputs = torch.nn.Linear(8, 8), torch.rand(4, 8)
+        optimiser = build_optimiser(network, Optimiser(name="muon"))
+        for factor in factors:
+            scaler.scale(factor * network(inputs).square().mean()).backward()
+            scaler.step(optimiser)
+            scaler.update()
+            optimiser.zero_grad()
+        return network.state_dict()
+
+    # The overflow halves the scale, which would weigh the two good steps unequally if it were left in.
+    plain = trained(torch.amp.GradScaler("cpu", enabled=False), (1, 1))
+    torch.testing.assert_close(trained(torch.amp.GradScaler("cpu"), (1, float("inf"), 1)), plain, atol=1e-6, rtol=0)
+
+
+def test_the_best_weights_outlast_worse_ones_and_a_resumption(tmp_path, monkeypatch):
+    scores = iter([30, 33, 31, 32, 34])
+    monkeypatch.setattr(run_module.Run, "validate", lambda *_: (next(scores), torch.zeros(3, 4, 4)))
+    recipe, run = str(recipe_file(tmp_path, f"checkpoint_steps = 1\n{SMALL}{SIMULATED}")), tmp_path / "run"
+    second = load_checkpoint(train(load_recipe(recipe, steps=2), run))[1]["ema"]
+    train(load_recipe(recipe, steps=4), run)
+    torch.testing.assert_close(trained_network(str(run / "best.safetensors"))[1].state_dict(), second, atol=0, rtol=0)
+    assert (load_checkpoint(run / "best.safetensors")[0].step, load_checkpoint(run)[0].step) == (2, 4)
+    train(load_recipe(recipe, steps=5), run)
+    assert load_checkpoint(run / "best.safetensors")[0].best_psnr_db == 34
+
+
+def test_the_chosen_scenes_are_validated_on_and_never_trained_on(scenes, tmp_path, monkeypatch):
+    def which(answer):
+        truths = [tifffile.imread(path).astype(np.float16) for path in sorted(scenes.glob("*-gt.tif"))]
+        return [np.array_equal(answer, truth) for truth in truths].index(True)
+
+    trained, validated = set(), []
+
+    def random_batch(store, reads, indices, *rest, real=run_module.random_batch):
+        trained.update(which(store.answer[index]) for index in indices)
+        return real(store, reads, indices, *rest)
+
+    def whole(store, index, device, real=run_module.whole):
+        validated.append(which(store.answer[index]))
+        return real(store, index, device)
+
+    monkeypatch.setattr(run_module, "random_batch", random_batch)
+    monkeypatch.setattr(run_module, "whole", whole)
+    recipe = recipe_file(tmp_path, 'network = "unet"\ncrop = 16\nsteps = 1')
+    invoke("train", recipe, "--data", scenes, "--validation", "1, 3-3", "-o", tmp_path / "run")
+    assert (trained, validated) == ({0, 2}, [1, 3])
+
+
+def test_validation_takes_a_folder_and_fits_a_small_set_unless_it_is_chosen(scenes, tmp_path):
+    shutil.copytree(scenes, tmp_path / "val")
+    data = load_recipe(str(recipe_file(tmp_path, '[data]\nvalidation = "val"')), folder=scenes).data
+    held, others = split_scenes(data.folder, data.validation)
+    assert ({it.truth.parent for it in held}, len(others)) == ({tmp_path / "val"}, 4)
+    assert [load_recipe(name, folder=scenes).data.validation for name in ("rasd", "default")] == [1, 1]
+    assert load_recipe("rasd", folder=scenes, validation="3").data.validation == 3
+    assert load_recipe(str(recipe_file(tmp_path, "[data]\nvalidation = 3")), folder=scenes).data.validation == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('extends = "unet"', "crop of 768x1536 does not fit scenes of 384x384"),
+        ("crop = 80\n[data]\nfolder = SCENES", "crop of 80x80 does not fit scenes of 64x96"),
+        ("[data]\nfolder = SCENES\nvalidation = 4", "no scene left to train on"),
+        ('[data]\nfolder = SCENES\nvalidation = "2-4"', "no scene 4 to hold out"),
+        ('[data]\nvalidation = "2-3"', "held out by their count"),
+        ('[data]\nscenes = ["nowhere"]', "holds no photographs"),
+        ('stages = [{}, { freeze = ["stem", "encoder", "decoder", "down", "up", "head", "direct"] }]', "Stage 2"),
+        ('spynet = "flow.pth"', "has no SpyNet"),
+        ("[options]\nwidth = 3", "default takes none"),
+    ],
+)
+def test_a_recipe_that_cannot_run_writes_nothing(scenes, tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        invoke("train", recipe_file(tmp_path, text.replace("SCENES", json.dumps(str(scenes)))), "-o", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in BUILT_IN.glob("*.toml")))

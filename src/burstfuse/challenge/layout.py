@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from burstfuse.core.cfa import cfa_name
 from burstfuse.errors import InputError
 from burstfuse.formats.challenge import SCENE_CFA, challenge_frame, read_scene, scene_of
 from burstfuse.formats.read.paths import natural_key
+from burstfuse.formats.read.picture_file import decoding
 from burstfuse.runtime.arrays import Array, Floats
 
 
@@ -28,7 +30,7 @@ class Scene:
 def find_scenes(folder: Path) -> tuple[Scene, ...]:
     """Return a folder's scenes in natural order. Every scene must have as many frames as the fullest one."""
     found: dict[str, dict[int, Path]] = {}
-    for path in _listing(folder):
+    for path in listing(folder):
         if frame := challenge_frame(path):
             found.setdefault(frame[0], {})[frame[1]] = path
     if not found:
@@ -53,12 +55,25 @@ def find_pairs(folder: Path) -> tuple[Scene, ...]:
     return scenes
 
 
+def common_shape(scenes: Sequence[Scene]) -> tuple[int, int]:
+    """Return the height and width that the scenes' first frames must all have."""
+    import tifffile
+
+    shapes = []
+    for path in (scene.frames[0] for scene in scenes):
+        with decoding(path), tifffile.TiffFile(path) as file:
+            shapes.append((file.pages.first.imagelength, file.pages.first.imagewidth))
+        if shapes[-1] != shapes[0]:
+            raise InputError(f"{path} differs in size from {scenes[0].frames[0].name}; use scenes of one size.")
+    return shapes[0]
+
+
 def find_images(folder: Path, role: str) -> dict[str, Path]:
     """Return the ``"gt"`` or ``"out"`` images by scene name."""
-    return {name: path for path in _listing(folder) if (name := scene_of(path.name, role))}
+    return {name: path for path in listing(folder) if (name := scene_of(path.name, role))}
 
 
-def _listing(folder: Path) -> list[Path]:
+def listing(folder: Path) -> list[Path]:
     try:
         return sorted(folder.iterdir(), key=natural_key)
     except OSError as error:

@@ -22,9 +22,15 @@ from burstfuse.runtime.progress import tracked
 
 
 def predict_scene(
-    burst: Burst, network: Network | None, look: Look, *, ensemble: bool = False, best: bool = False
+    burst: Burst,
+    network: Network | None,
+    look: Look,
+    *,
+    ensemble: bool = False,
+    best: bool = False,
+    as_float: bool = False,
 ) -> Array:
-    """Return the (H, W, 3) 8-bit result.
+    """Return the (H, W, 3) result, in 8 bits or, `as_float`, in float32 from 0 to 1.
 
     Args:
         network: None restores without one.
@@ -42,7 +48,15 @@ def predict_scene(
         image, is_linear = fuse(burst, fast=network is None, model=network, best=best).linear_srgb(), True
     if network and not np.isfinite(image).all():
         raise InputError(f"{network.name} gives NaN for {burst.frames[0].name}; use an earlier checkpoint.")
-    return quantise(look.apply(image) if is_linear else image)
+    display = look.apply(image) if is_linear else image
+    return np.clip(display, 0, 1, dtype=np.float32) if as_float else quantise(display)
+
+
+def from_bgr(network: Network | None) -> Network:
+    """Return a network that gives RGB, for one that has learned OpenCV's order."""
+    if network is None or network.reads != "mosaics":
+        raise InputError(f"The merge always gives RGB; leave out {named('bgr', True)}.")
+    return replace(network, run=lambda mosaics: network.run(mosaics)[::-1])
 
 
 def save_results(scenes: Sequence[Scene], predict: Callable[[Burst], Array], output: Path, *, force: bool) -> None:

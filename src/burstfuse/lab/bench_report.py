@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 
 import cv2
@@ -23,14 +24,14 @@ def table_rows(entries: Sequence[Entry]) -> list[list[str]]:
     return [
         [
             it.name,
-            f"{it.steps:,}",
+            "-" if it.steps is None else f"{it.steps:,}",
             f"{it.psnr:.2f}",
             f"{it.ssim:.4f}",
             f"{it.parameters:,}",
             f"{it.flops / 1e9:,.0f}",
             f"{it.latency_s:.3g}",
             f"{it.memory_mb:,.0f}",
-            f"{it.psnr / it.latency_s:.3g}",
+            f"{float(f'{it.psnr / it.latency_s:.3g}'):,g}",
         ]
         for it in entries
     ]
@@ -51,7 +52,7 @@ def _plot(entries: Sequence[Entry]) -> Figure:
     costs = {"latency_s": "Latency, s", "flops": "FLOPs", "parameters": "Parameters", "memory_mb": "Peak memory, MB"}
     panels = figure.subplots(1, len(costs), sharey=True)
     for axes, (field, label) in zip(panels, costs.items(), strict=True):
-        for entry, marker in zip(entries, "*osD^vPX", strict=False):
+        for entry, marker in zip(entries, cycle("*osD^vPX<>h")):
             axes.scatter(getattr(entry, field), entry.psnr, 70, marker=marker, label=entry.name)
         axes.set(xscale="log", xlabel=label)
         axes.tick_params("x", which="minor", labelbottom=False)

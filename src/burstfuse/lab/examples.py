@@ -16,6 +16,7 @@ from burstfuse.merge.accumulator import merge_tile
 from burstfuse.refine.features import CHANNELS as RESIDUAL_CHANNELS
 from burstfuse.restore import classic
 from burstfuse.restore.features import CHANNELS, encode
+from burstfuse.restore.network import Reads
 from burstfuse.restore.roots import PAD_PX, balancing_gains
 from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.simulate import Simulation
@@ -34,6 +35,11 @@ class Example(NamedTuple):
     inputs: Array
     answer: Array
     constants: Floats
+
+
+def input_shape(reads: Reads, shape: tuple[int, int]) -> tuple[int, int, int, int]:
+    """Return the shape of what a network reads of one burst whose frames have `shape`."""
+    return (1, 9, *shape) if reads == "mosaics" else (1, CELL_CHANNELS[reads], shape[0] // 2, shape[1] // 2)
 
 
 def mosaic_example(burst: Burst, answer: Array) -> Example:

@@ -1,7 +1,9 @@
 """A training run's settings, read from TOML. The defaults live here and nowhere else."""
 
+import time
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
@@ -18,12 +21,23 @@ from pydantic import (
 )
 
 from burstfuse.errors import InputError
-from burstfuse.lab.networks import ALL, Task
+from burstfuse.lab.networks import ALL, NetworkSpec, Task, network_spec
+from burstfuse.lab.split import fitting_count, names_a_folder
+from burstfuse.lab.user_code import Source
 from burstfuse.options import DEFAULT_MODEL
 from burstfuse.restore.network import BEST_MODEL
 
 BUILT_IN = Path(__file__).with_name("recipes")
 _FREE_ON_RESUME = ("steps", "minutes", "checkpoint_steps", "checkpoint_minutes", "precision")
+# For a user's network that comes without a recipe: a first look, as short as the `NAME-short` recipes.
+_TRIAL = {
+    "minutes": 5,
+    "crop": 64,
+    "data": {"bursts": 100, "size": 128, "validation": 4},
+    "optimiser": {"learning_rate": 2e-3, "warmup_steps": 20},
+}
+
+CLOCKS = {"wall": time.perf_counter, "cpu": time.process_time}
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=16, multiple_of=16)]
@@ -31,6 +45,10 @@ Crop = Annotated[tuple[Side, Side], BeforeValidator(lambda crop: (crop, crop) if
 Term = Literal["l1", "mse", "huber", "charbonnier", "psnr", "fft", "gradient", "guide"]
 Loss = Annotated[dict[Term, PositiveFloat], Field(min_length=1)]
 Augmentation = Literal["flip", "transpose", "mixup"]
+Validation = Annotated[
+    PositiveInt | Annotated[str, Field(min_length=1)],
+    BeforeValidator(lambda given: int(given) if isinstance(given, str) and given.isdecimal() else given),
+]
 
 
 class _Section(BaseModel):
@@ -47,7 +65,7 @@ class Data(_Section):
     ntire: Share = 0.2
     bursts: PositiveInt = 200
     size: Annotated[int, Field(ge=64, multiple_of=16)] = 384
-    validation: PositiveInt = 20
+    validation: Validation = 20
     seed: Annotated[int, Field(ge=0)] = 0
 
 
@@ -59,13 +77,14 @@ class Optimiser(_Section):
     decay_steps: PositiveInt = 10_000
     decay_factor: Share = 0.5
     warmup_steps: Annotated[int, Field(ge=0)] = 100
+    restarts: bool = True
     betas: tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]] = (0.9, 0.99)
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat = 1.0
 
 
 class Stage(_Section):
-    """A part of the run, with a learning-rate schedule of its own. What it leaves out is as in the recipe."""
+    """A part of the run, with its own schedule if the optimiser `restarts`. What it omits is as in the recipe."""
 
     share: PositiveFloat = 1.0
     task: Task = "picture"
@@ -80,6 +99,7 @@ class Recipe(_Section):
 
     version: Literal[1] = 1
     network: str = "default"
+    options: dict[str, JsonValue] = {}
     start_from: str | None = None
     spynet: Path | None = None
     seed: Annotated[int, Field(ge=0)] = 0
@@ -91,6 +111,7 @@ class Recipe(_Section):
     augment: tuple[Augmentation, ...] = ("flip", "transpose")
     precision: Literal["no", "bf16", "fp16"] = "no"
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.999
+    clock: Literal["wall", "cpu"] = "wall"
     checkpoint_steps: PositiveInt = 2000
     checkpoint_minutes: PositiveFloat = 5.0
     data: Data = Data()
@@ -99,8 +120,17 @@ class Recipe(_Section):
 
     @model_validator(mode="after")
     def _suits_the_network(self) -> Self:
-        if (spec := ALL.get(self.network)) is None:
-            raise ValueError(f"there is no network called {self.network!r}, only {', '.join(ALL)}")
+        """Stored recipes come through here too, so a user's network is not looked at."""
+        if self.network in ALL:
+            if self.options:
+                raise ValueError(f"options are for a network of your own, and {self.network} takes none")
+            self.check_against(ALL[self.network])
+        elif not Source.parse(self.network):
+            raise ValueError(f"there is no network called {self.network!r}, only {', '.join(ALL)} and FILE.py:NAME")
+        return self
+
+    def check_against(self, spec: NetworkSpec) -> None:
+        """Raise ValueError if the network cannot be trained in this way."""
         tasks = {stage.task for stage in self.stages}
         if unknown := tasks.difference(spec.tasks):
             raise ValueError(f"{self.network} has no task {min(unknown)!r}, only {', '.join(spec.tasks)}")
@@ -108,7 +138,10 @@ class Recipe(_Section):
             raise ValueError("the guide loss needs the guided task in every stage")
         if spec.reads != "mosaics" and ("mixup" in self.augment or {"fft", "gradient"} & set(self.loss)):
             raise ValueError("mixup and the fft and gradient losses need a network that reads mosaics")
-        return self
+
+    @property
+    def spec(self) -> NetworkSpec:
+        return network_spec(self.network, self.options)
 
     @property
     def planned_stages(self) -> tuple[Stage, ...]:
@@ -130,55 +163,107 @@ class Recipe(_Section):
 
 
 def load_recipe(
-    name: str, *, folder: Path | None = None, scenes: Sequence[Path] | None = None, **changes: Any
+    name: str,
+    *,
+    folder: Path | None = None,
+    scenes: Sequence[Path] | None = None,
+    validation: int | str | None = None,
+    **changes: Any,
 ) -> Recipe:
     """Read a TOML file, or a built-in recipe by name. Paths in it count from its own folder.
 
     Args:
-        folder, scenes: In place of the recipe's data.
+        name: Or ``FILE.py:NAME``, for a short trial of that network.
+        folder, scenes, validation: In place of the recipe's data.
         changes: Top-level keys to replace; None leaves a key as it is.
     """
     built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
-    path = built_in.get(name, Path(name))
+    path, changes = built_in.get(name, Path(name)), {key: it for key, it in changes.items() if it is not None}
+    with _explained(path, built_in):
+        if Source.parse(name):
+            own, written, changes = {}, _TRIAL, {"network": name} | changes
+        else:
+            own = _read(path)
+            written = _extended(own, path, built_in)
+        recipe = Recipe.model_validate(written | changes)
+        data = (
+            recipe.data if validation is None else Data.model_validate(dict(recipe.data) | {"validation": validation})
+        )
+
+    def home(is_argument: bool) -> Path:
+        return Path() if is_argument else path.parent
+
+    def beside(item: Path | str, *, is_argument: bool = False) -> Path:
+        return (home(is_argument) / Path(item).expanduser()).resolve()
+
+    if not (folder or scenes):
+        folder, scenes = data.folder and beside(data.folder), list(map(beside, data.scenes))
+    if folder and scenes:
+        raise InputError(f"{path} is given both a folder and scenes to simulate; choose one.")
+    held = data.validation
+    if isinstance(held, str):
+        if not folder:
+            raise InputError(f"{path}: simulated bursts are held out by their count, not as {held}; give a number.")
+        held = str(beside(held, is_argument=validation is not None)) if names_a_folder(held) else held
+    elif folder and validation is None and (name in built_in or "validation" not in own.get("data", {})):
+        held = fitting_count(folder, held)
+    places = {"folder": folder and folder.resolve(), "scenes": tuple(scene.resolve() for scene in scenes or ())}
+    start = recipe.start_from
+    if start and start not in (DEFAULT_MODEL, BEST_MODEL) and "start_from" not in changes:
+        start = str(beside(start))
+    source = Source.parse(recipe.network)
+    return recipe.model_copy(
+        update={
+            "network": str(source.within(home("network" in changes))) if source else recipe.network,
+            "data": data.model_copy(update=places | {"validation": held}),
+            "start_from": start,
+            "spynet": recipe.spynet and beside(recipe.spynet),
+        }
+    )
+
+
+def named_network(name: str) -> tuple[str, dict[str, Any]]:
+    """Return a network's name and options, given that name or a recipe's file."""
+    if not name.lower().endswith(".toml"):
+        network_spec(name)
+        return name, {}
+    recipe = load_recipe(name, validation=1)  # With a count, the data need not be there.
+    return recipe.network, recipe.options
+
+
+@contextmanager
+def _explained(path: Path, built_in: dict[str, Path]) -> Iterator[None]:
     try:
-        written = _read(path, built_in)
-        recipe = Recipe.model_validate(written | {key: value for key, value in changes.items() if value is not None})
+        yield
     except OSError as error:
-        remedy = f"name a TOML file or one of {', '.join(built_in)}"
+        remedy = f"name a TOML file, FILE.py:NAME or one of {', '.join(built_in)}"
         raise InputError(f"{path} cannot be read ({error.strerror}); {remedy}.") from error
     except ValidationError as error:
         first = error.errors()[0]
-        key, message = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        key = ".".join(map(str, first["loc"])).removesuffix(".constrained-int")
+        message = first["msg"].removeprefix("Value error, ")
         cause = "is not a recipe key" if first["type"] == "extra_forbidden" else f"is wrong ({message})"
         raise InputError(f"{path}: {f'{key} {cause}' if key else message}; see docs/training.md.") from error
     except ValueError as error:
         raise InputError(f"{path} is not UTF-8 TOML ({error}); correct it.") from error
 
-    def beside(item: Path) -> Path:
-        return (path.parent / item.expanduser()).resolve()
 
-    if not (folder or scenes):
-        folder, scenes = recipe.data.folder and beside(recipe.data.folder), list(map(beside, recipe.data.scenes))
-    if folder and scenes:
-        raise InputError(f"{path} is given both a folder and scenes to simulate; choose one.")
-    places = {"folder": folder and folder.resolve(), "scenes": tuple(scene.resolve() for scene in scenes or ())}
-    start = recipe.start_from
-    if start and start not in (DEFAULT_MODEL, BEST_MODEL) and not changes.get("start_from"):
-        start = str(beside(Path(start)))
-    data, spynet = recipe.data.model_copy(update=places), recipe.spynet and beside(recipe.spynet)
-    return recipe.model_copy(update={"data": data, "start_from": start, "spynet": spynet})
-
-
-def _read(path: Path, built_in: dict[str, Path]) -> dict[str, Any]:
-    """Return a file's keys, over those of the built-in recipe that it `extends`."""
-    written = tomllib.loads(path.read_text("utf-8-sig"))
-    if not written:
+def _read(path: Path) -> dict[str, Any]:
+    if path.suffix == ".py":
+        raise InputError(f"{path} is code and not a recipe; name the network in it, as in {path}:Net.")
+    if not (written := tomllib.loads(path.read_text("utf-8-sig"))):
         raise InputError(f"{path} is empty; write its keys, or name a built-in recipe.")
+    return written
+
+
+def _extended(own: dict[str, Any], path: Path, built_in: dict[str, Path]) -> dict[str, Any]:
+    """Return a file's keys, over those of the built-in recipe that it `extends`."""
+    written = dict(own)
     if (parent := written.pop("extends", None)) is None:
         return written
     if str(parent) not in built_in:
         raise InputError(f"{path} extends {parent!r}, which is not built in; choose one of {', '.join(built_in)}.")
-    inherited = _read(built_in[parent], built_in)
+    inherited = _extended(_read(built_in[parent]), built_in[parent], built_in)
     for section in ("data", "optimiser"):
         if isinstance(written.get(section), dict):
             written[section] = inherited.get(section, {}) | written[section]

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from burstfuse.challenge.calibrate import fit_look
-from burstfuse.challenge.layout import Scene, find_pairs, read_truth
+from burstfuse.challenge.layout import Scene, common_shape, read_truth
 from burstfuse.challenge.look import Look
 from burstfuse.core.colour import encode_srgb
 from burstfuse.errors import InputError
@@ -21,32 +21,54 @@ from burstfuse.lab.examples import (
     merged_example,
     mosaic_example,
 )
-from burstfuse.lab.networks import network_spec
-from burstfuse.lab.recipe import Data, Recipe
+from burstfuse.lab.recipe import Data, Recipe, Stage
 from burstfuse.lab.residual_examples import residual_example
+from burstfuse.lab.split import split_scenes
 from burstfuse.lab.store import open_store, prepare
 from burstfuse.restore.network import FEATURES_VERSIONS, Reads
+from burstfuse.runtime.naming import named
 from burstfuse.simulate.dataset import SimulatedSet, find_scenes
 
 Kind = Reads | Literal["flow"]
 
 
-def prepare_examples(recipe: Recipe, folder: Path) -> dict[Kind, Example]:
-    """Return the examples that the recipe needs from within a run's `folder`, making them first if need be."""
-    data, reads = recipe.data, network_spec(recipe.network).reads
-    stores: dict[Kind, Example] = {reads: _prepared(data, reads, folder / "examples")}
+def held_out_count(data: Data) -> int:
+    """Return how many of the first examples are never trained on."""
+    return len(split_scenes(data.folder, data.validation)[0]) if data.folder else int(data.validation)
+
+
+def check_data(recipe: Recipe) -> None:
+    """Refuse data that cannot serve the recipe, from the files' headers alone."""
     for stage in recipe.planned_stages:
-        kind: Kind = "flow" if stage.task == "flow" else reads
-        if kind not in stores:  # Only the simulator knows the motion.
-            stores[kind] = _prepared(data.model_copy(update={"folder": None}), kind, folder / "flow-examples")
-        crop = stage.crop or recipe.crop
-        height, width = (side * (2 if kind in CELL_CHANNELS else 1) for side in stores[kind].inputs.shape[1:3])
+        data, crop = _data_for(recipe, stage), stage.crop or recipe.crop
+        if data.folder:
+            held, others = split_scenes(data.folder, data.validation)
+            (height, width), remedy = common_shape(held + others), "use larger scenes"
+        else:
+            find_scenes(data.scenes)
+            (height, width), remedy = (data.size, data.size), "raise data.size"
+            remedy += "" if stage.task == "flow" else f", or name the challenge's scenes with {named('data')}"
         if crop[0] > height or crop[1] > width:
             raise InputError(
                 f"The recipe's crop of {crop[0]}x{crop[1]} does not fit scenes of {height}x{width}; "
-                "lower it, or use larger scenes."
+                f"lower it, or {remedy}."
             )
+
+
+def prepare_examples(recipe: Recipe, folder: Path) -> dict[Kind, Example]:
+    """Return the examples that the recipe needs from within a run's `folder`, making them first if need be."""
+    reads = recipe.spec.reads
+    stores: dict[Kind, Example] = {reads: _prepared(recipe.data, reads, folder / "examples")}
+    if stage := next((it for it in recipe.planned_stages if it.task == "flow"), None):
+        stores["flow"] = _prepared(_data_for(recipe, stage), "flow", folder / "flow-examples")
     return stores
+
+
+def _data_for(recipe: Recipe, stage: Stage) -> Data:
+    if stage.task != "flow":
+        return recipe.data
+    # Only the simulator knows the motion.
+    return recipe.data.model_copy(update={"folder": None, "validation": held_out_count(recipe.data)})
 
 
 def _prepared(data: Data, kind: Kind, folder: Path) -> Example:
@@ -102,20 +124,14 @@ class _Official:
 
 
 def _count(data: Data) -> int:
-    """Return the number of examples. The first `data.validation` of them are never trained on."""
-    if data.folder is None:
-        return data.validation + data.bursts
-    count = len(find_pairs(data.folder))
-    if count <= data.validation:
-        raise InputError(
-            f"{data.folder} has {count} scenes, and {data.validation} are held out; lower data.validation."
-        )
-    return count
+    return (
+        sum(map(len, split_scenes(data.folder, data.validation))) if data.folder else held_out_count(data) + data.bursts
+    )
 
 
 def _source(data: Data, kind: Kind) -> Callable[[int], Example]:
     if data.folder is None:
         return _Simulated(data, kind, find_scenes(data.scenes))
-    scenes = find_pairs(data.folder)
+    held, others = split_scenes(data.folder, data.validation)
     # A network that reads the merge restores linear light, so the ground truth's look is undone for it.
-    return _Official(scenes, kind, fit_look(scenes[data.validation :])[0] if kind in CELL_CHANNELS else None)
+    return _Official(held + others, kind, fit_look(others)[0] if kind in CELL_CHANNELS else None)

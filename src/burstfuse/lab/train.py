@@ -3,22 +3,26 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from statistics import fmean
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
+from torch import distributed
 from torch.utils.tensorboard import SummaryWriter
 
-from burstfuse.errors import BurstfuseError
+from burstfuse.errors import BurstfuseError, InputError
 from burstfuse.formats.write.target import make_folder
-from burstfuse.lab.checkpoint import FILE_NAME
+from burstfuse.lab.checkpoint import BEST_FILE_NAME, FILE_NAME
 from burstfuse.lab.networks import INT8
 from burstfuse.lab.recipe import Recipe
 from burstfuse.lab.run import Run, Stores
-from burstfuse.lab.sources import prepare_examples
-from burstfuse.lab.weights import trained_network
+from burstfuse.lab.sources import check_data, prepare_examples
+from burstfuse.lab.weights import read_weights
 from burstfuse.runtime.progress import listener
+
+_PATIENCE = timedelta(days=7)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,6 +37,9 @@ class Report:
 
 def train(recipe: Recipe, folder: Path, report: Callable[[Report], None] = lambda _: None) -> Path:
     """Train into `folder`, or resume the run that is there, and return the checkpoint's path."""
+    if recipe.precision == "fp16" and not torch.cuda.is_available():
+        raise InputError('The precision "fp16" needs a GPU, and there is none; use "bf16" or "no".')
+    check_data(recipe)
     accelerator = Accelerator(
         mixed_precision=recipe.precision,
         cpu=not torch.cuda.is_available(),
@@ -47,22 +54,44 @@ def train(recipe: Recipe, folder: Path, report: Callable[[Report], None] = lambd
         run.start()
     if run.progress < 1:
         make_folder(folder)
-        with accelerator.main_process_first():
-            stores = prepare_examples(recipe, folder)
-        _train_to_end(run, stores, path, report)
+        meet = _meeting(accelerator)
+        if accelerator.is_main_process:
+            prepare_examples(recipe, folder)
+        meet()
+        _train_to_end(run, prepare_examples(recipe, folder), path, report, meet)
     accelerator.end_training()
     return path
+
+
+def _meeting(accelerator: Accelerator) -> Callable[[], None]:
+    """Return a barrier at which the other processes can wait for as long as the first one works alone.
+
+    The usual one is the GPUs' own, and NCCL ends the job when it has waited for ten minutes.
+    """
+    if accelerator.num_processes == 1:
+        return lambda: None
+    group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+
+    def meet() -> None:
+        try:
+            distributed.barrier(group)
+        except RuntimeError as error:
+            raise BurstfuseError("Another process of this run has stopped; see its message.") from error
+
+    return meet
 
 
 def _network_name(recipe: Recipe, checkpoint: Path) -> str:
     """Weights of `default` that are in 8 bits, such as the shipped ones, are tuned in 8 bits."""
     source = str(checkpoint) if checkpoint.exists() else recipe.start_from
-    if recipe.network == "default" and source and trained_network(source, finished=False)[0] == INT8:
+    if recipe.network == "default" and source and read_weights(source, finished=False).network == INT8:
         return INT8
     return recipe.network
 
 
-def _train_to_end(run: Run, stores: Stores, path: Path, report: Callable[[Report], None]) -> None:
+def _train_to_end(
+    run: Run, stores: Stores, path: Path, report: Callable[[Report], None], meet: Callable[[], None]
+) -> None:
     header, recipe = run.header, run.recipe
     recent: list[float] = []
     saved_s = header.seconds
@@ -75,6 +104,7 @@ def _train_to_end(run: Run, stores: Stores, path: Path, report: Callable[[Report
             if run.accelerator.is_main_process:
                 psnr_db, sample = run.validate(stores)
                 _check_sound(psnr_db, header.step, path)
+                run.keep_if_best(psnr_db, path.with_name(BEST_FILE_NAME))
                 run.save(path)
                 state = Report(step=header.step, seconds=header.seconds, loss=fmean(recent), psnr_db=psnr_db)
                 with SummaryWriter(path.parent / "curves", purge_step=header.step) as curves:
@@ -82,6 +112,7 @@ def _train_to_end(run: Run, stores: Stores, path: Path, report: Callable[[Report
                     curves.add_scalar("validation PSNR", psnr_db, header.step)
                     curves.add_image("result and truth", sample, header.step)
                 report(state)
+            meet()
             recent, saved_s = [], header.seconds
 
 

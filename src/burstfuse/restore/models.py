@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from burstfuse.errors import BurstfuseError, InputError
 from burstfuse.options import DEFAULT_MODEL, Device, Options
@@ -24,29 +24,46 @@ class Networks(NamedTuple):
     second: "Network | None" = None
 
 
-def load_model(source: str | os.PathLike[str] = DEFAULT_MODEL, *, device: Device | None = None) -> "Network":
+def load_model(
+    source: str | os.PathLike[str] = DEFAULT_MODEL, *, device: Device | None = None, network: str | None = None
+) -> "Network":
     """Return a network for `fuse`.
 
     Args:
-        source: ``"default"``, ``"best"``, an exported .onnx file, a checkpoint or a run's folder.
+        source: ``"default"``, ``"best"``, an .onnx file, a checkpoint, a run's folder or a .pth file.
         device: By default the CPU, but a GPU for a checkpoint if there is one. A GPU needs the lab extra.
+        network: Your own network's code, as ``"FILE.py:NAME"`` or ``"MODULE:NAME"``, if the weights are for that.
 
     Raises:
         BurstfuseError: The file is unusable, or there is no such device.
     """
-    from burstfuse.restore.network import BEST_MODEL, load_onnx
+    from burstfuse.restore.network import BEST_MODEL
 
     source, on_gpu = os.fspath(source), Options(device=device).device == "cuda"
     if source.lower().endswith(".onnx"):
         if on_gpu:
             raise InputError(f"{source} is an ONNX file, which runs on the CPU; for a GPU, name its checkpoint.")
-        return load_onnx(Path(source), source)
-    if source in (DEFAULT_MODEL, BEST_MODEL) and not on_gpu:
+        if network:
+            raise InputError(f"{source} is an ONNX file, which holds its network; leave out {named('network')}.")
+        return _onnx_network(source)
+    if source in (DEFAULT_MODEL, BEST_MODEL) and not (on_gpu or network):
         return _shipped_network(source)
     need_lab(f"{named('device', device)}, besides an NVIDIA GPU," if on_gpu else named("model", source))
     from burstfuse.lab.weights import runnable
 
-    return runnable(source, device)
+    return runnable(source, device, network)
+
+
+def _onnx_network(source: str) -> "Network":
+    from burstfuse.restore.foreign import foreign_network
+    from burstfuse.restore.network import load_onnx
+
+    try:
+        return load_onnx(Path(source), source)
+    except InputError:
+        if foreign := foreign_network(Path(source), source):
+            return foreign
+        raise
 
 
 def chosen_network(options: Options) -> "Network | None":
@@ -78,6 +95,8 @@ def merge_networks(options: Options) -> Networks:
     """Return both passes' networks. The chosen one takes the place of the shipped one of its kind."""
     from burstfuse.restore.network import BEST_MODEL
 
+    if isinstance(both := cast(object, options.model), Networks):
+        return both
     chosen = merge_network(options)
     if chosen and chosen.reads == "residuals":
         replace(options, best=True)  # Refuses the options that a second pass cannot follow.

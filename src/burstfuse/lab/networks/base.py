@@ -1,5 +1,6 @@
 """What the challenge's seven networks have in common."""
 
+import math
 from typing import ClassVar
 
 import torch
@@ -29,14 +30,19 @@ class BurstNetwork(nn.Module):
         if mosaics.ndim != 4 or mosaics.shape[1] != FRAMES or mosaics.shape[2] % 2 or mosaics.shape[3] % 2:
             raise InputError(f"This network reads (B, 9, H, W) with even H and W, not {tuple(mosaics.shape)}.")
         height, width = map(int, mosaics.shape[2:])
-        below, right = -height % self.multiple, -width % self.multiple
-        if below or right:  # Whole cells are repeated, which keeps the pattern.
-            cells = functional.pad(functional.pixel_unshuffle(mosaics, 2), (0, right // 2, 0, below // 2), "replicate")
-            mosaics = functional.pixel_shuffle(cells, 2)
-        return getattr(self, task)(mosaics)[..., :height, :width]
+        return getattr(self, task)(padded(mosaics, self.multiple))[..., :height, :width]
 
     def picture(self, mosaics: Tensor) -> Tensor:
         raise NotImplementedError
+
+
+def padded(mosaics: Tensor, multiple: int) -> Tensor:
+    """Return mosaics whose sides are multiples of `multiple`. Whole cells are repeated, which keeps the pattern."""
+    below, right = (-int(side) % math.lcm(multiple, 2) for side in mosaics.shape[2:])
+    if not (below or right):
+        return mosaics
+    cells = functional.pad(functional.pixel_unshuffle(mosaics, 2), (0, right // 2, 0, below // 2), "replicate")
+    return functional.pixel_shuffle(cells, 2)
 
 
 def pack(mosaics: Tensor) -> Tensor:

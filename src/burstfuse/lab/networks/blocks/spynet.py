@@ -2,11 +2,8 @@
 
 import re
 from itertools import pairwise
-from pathlib import Path
-from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -46,15 +43,11 @@ class SpyNet(nn.Module):
         x, y = functional.interpolate(flow, (height, width), mode="bilinear").unbind(1)
         return torch.stack([x * (width / size[1]), y * (height / size[0])], 1).unflatten(0, (batch, count - 1))
 
-    def load_published(self, path: Path) -> None:
-        """Load a .pth or .safetensors file whose tensors are numbered by level, coarsest first, and then by layer."""
+    def load_published(self, stored: dict[str, Tensor], source: str) -> None:
+        """Load tensors that are numbered by level, coarsest first, and then by layer."""
+        names = [name for name in stored if name.endswith(("weight", "bias"))]
+        names.sort(key=lambda name: (list(map(int, re.findall(r"\d+", name))), name.endswith("bias")))
         try:
-            stored: Any = (
-                load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-            )
-            stored = stored.get("params", stored.get("state_dict", stored))
-            names = [name for name in stored if name.endswith(("weight", "bias"))]
-            names.sort(key=lambda name: (list(map(int, re.findall(r"\d+", name))), name.endswith("bias")))
             self.load_state_dict(dict(zip(self.state_dict(), map(stored.get, names), strict=True)))
-        except Exception as error:  # Unpickling raises anything at all on other files.
-            raise InputError(f"{path} cannot be read as SpyNet's six levels of weights; check the file.") from error
+        except (ValueError, RuntimeError) as error:
+            raise InputError(f"{source} cannot be read as SpyNet's six levels of weights; check the file.") from error
