@@ -17,7 +17,7 @@ from burstfuse.lab.networks import ALL, INT8, NETWORK_KEY, NetworkSpec, OwnSpec,
 from burstfuse.lab.networks.base import FRAMES
 from burstfuse.lab.onnx_budget import count_flops, count_parameters, read_graph
 from burstfuse.lab.recipe import named_network
-from burstfuse.lab.user_code import explained
+from burstfuse.lab.user_code import Source, explained
 from burstfuse.lab.weights import read_weights
 from burstfuse.options import DEFAULT_MODEL
 from burstfuse.restore.models import load_model
@@ -102,7 +102,7 @@ def measure_budget(
 
 def _count_named(name: str, network: str | None, shape: tuple[int, int]) -> _Count:
     suffix = Path(name).suffix.lower()
-    if name in ALL or suffix == ".toml" or not (suffix == ".onnx" or Path(name).exists()):
+    if name in ALL or Source.parse(name) or suffix == ".toml":
         return _count(network_spec(*named_network(name)), shape)
     if suffix != ".onnx":
         weights = read_weights(name, finished=False, network=network)

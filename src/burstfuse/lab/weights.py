@@ -103,7 +103,9 @@ def read_weights(source: str, *, finished: bool = True, network: str | None = No
             raise InputError(f"No trained weights are shipped for {source}; train it, and name its checkpoint.")
         if Source.parse(source):
             raise InputError(f"{source} is code without weights; name its run, and add {named('network', source)}.")
-        raise InputError(f"{source} is neither a network nor a file; name default or a checkpoint.")
+        raise InputError(f"{source} is neither a network nor a file; check the path, or the name in docs/networks.md.")
+    if path.suffix == ".py":
+        raise InputError(f"{source} is code and not weights; a network in it is named as in {source}:Net.")
     if path.suffix.lower() == ".onnx":
         raise InputError(f"{source} is an ONNX file, which PyTorch cannot use; name its checkpoint.")
     if is_pickled(path):

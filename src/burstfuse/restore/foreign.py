@@ -39,7 +39,8 @@ def foreign_network(path: Path, name: str) -> Network | None:
             answer = np.asarray(session.run(None, {port.name: mosaics[None].astype(_TYPES[port.type])})[0])
         except Exception as error:
             raise InputError(
-                f"{name} reads {port.shape} and fails on frames of {size}; export it for those."
+                f"{name} reads {port.shape} and fails on frames of {size}; "
+                "export it for those, or for any even size to run an ensemble."
             ) from error
         if answer.shape != (1, 3, *mosaics.shape[1:]) or answer.dtype.kind != "f":
             raise InputError(
