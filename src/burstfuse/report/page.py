@@ -11,27 +11,22 @@ import cv2
 import numpy as np
 
 from burstfuse.core.burst import Burst
-from burstfuse.core.colour import encode_srgb
-from burstfuse.core.grid import Grid
-from burstfuse.core.tiles import Box
 from burstfuse.formats.write.target import write_bytes
 from burstfuse.image.fused import FusedImage
 from burstfuse.options import Finish
-from burstfuse.pipeline import fuse
-from burstfuse.render.orientation import upright
 from burstfuse.render.resample import resampled
 from burstfuse.render.tonemap import ToneMap
+from burstfuse.report.alone import ReferenceAlone, without_grain
 from burstfuse.report.crops import CROP_PX, telling_crops
-from burstfuse.report.movement import BLOCK_PX, Glimpse, glimpse, movement
+from burstfuse.report.small import fitted, jpeg
 from burstfuse.report.summary import COLUMNS, describe, headline, table_rows
+from burstfuse.report.survey import movement_tint, survey
 from burstfuse.runtime.arrays import Array, Floats
 
-_TEMPLATE = Path(__file__).with_name("page.html")
-_WIDTH_PX, _THUMBNAIL_PX = 1200, 240
+_FOLDER = Path(__file__).parent
+_WIDTH_PX = 1200
 # The pictures to zoom into: for one merge, and for each of a card's many.
 _ZOOM_PX, CARD_ZOOM_PX = 4800, 2000
-_MOST_FRAMES = 14  # Of a longer burst, this many are shown and searched for movement.
-_RED = (255, 30, 30)
 
 
 def merge_section(
@@ -39,15 +34,15 @@ def merge_section(
 ) -> str:
     """Return the part of the page about one merge."""
     analysis, tones = image.analysis, tones or image.tone_map(finish)
-    alone = fuse(Burst(frames=(burst.frames[analysis.reference],)), fast=True, denoise=0)
+    alone = ReferenceAlone(burst, analysis).developed()
     planes = resampled(alone.camera_rgb, alone.grid, image.grid)
     alone = replace(alone, camera_rgb=planes, grid=image.grid, camera=image.camera)
-    before = alone.display_srgb(replace(tones, style=tones.style._replace(grain=0)))  # It has its own.
+    before = alone.display_srgb(without_grain(tones))
     after = image.display_srgb(tones)
     shares = dict(zip(analysis.used, image.usage.shares, strict=True))
     facts = describe(analysis)
     rows = [[*row, f"{shares.get(index, 0):.0%}"] for index, row in enumerate(table_rows(facts))]
-    thumbnails, moved = _survey(burst, image)
+    thumbnails, moved = survey(burst, image)
     frames = "".join(
         f"<figure>{_img(thumbnails[index], f'Frame {index}')}<figcaption>Frame {index}"
         f"{', the reference' * (index == analysis.reference)}: {analysis.frames[index].exposure:.3g}x, "
@@ -60,8 +55,8 @@ def merge_section(
         for label, box in telling_crops(before, after, moved)
     )
     return f"""<section><h2>{escape(title)}</h2><div class="sheet">{frames}</div>{_paragraphs(facts["notes"], "note")}
-<div class="compare">{_img(_fitted(after, zoom_px), "The merge")}
-<div class="before">{_img(_fitted(before, zoom_px), "The reference frame alone")}</div><div class="divider"></div></div>
+<div class="compare">{_img(fitted(after, zoom_px), "The merge")}
+<div class="before">{_img(fitted(before, zoom_px), "The reference frame alone")}</div><div class="divider"></div></div>
 <div class="controls"><label>Reference frame<input type="range" value="50" step="any" aria-label="Move the divider">
 Merge</label><button>Zoom to 2&times;</button></div>
 <div class="crops">{crops}</div><figure>{_img(_movement_map(moved, after), "What moved")}
@@ -77,12 +72,16 @@ def message_section(title: str, lines: Iterable[str]) -> str:
 
 def picture_section(title: str, picture: Array | None, line: str) -> str:
     """Return the part of the page about a result of which only the file is left."""
-    shown = "" if picture is None else f"<figure>{_img(_fitted(picture), 'The merge')}</figure>"
+    shown = "" if picture is None else f"<figure>{_img(fitted(picture, _WIDTH_PX), 'The merge')}</figure>"
     return f"<section><h2>{escape(title)}</h2>{_paragraphs([line])}{shown}</section>"
 
 
 def write_report(path: Path, sections: Iterable[str], *, force: bool) -> None:
-    page = Template(_TEMPLATE.read_text("utf-8")).substitute(sections="\n".join(sections))
+    template, style, viewer = ((_FOLDER / it).read_text("utf-8") for it in ("page.html", "viewer.css", "viewer.js"))
+    # The app imports the viewer as a module. Here it is part of the page's own script.
+    page = Template(template).substitute(
+        sections="\n".join(sections), style=style, viewer=viewer.replace("export ", "")
+    )
     write_bytes(path, page.encode(errors="backslashreplace"), force=force)
 
 
@@ -98,38 +97,11 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _img(picture: Array, description: str) -> str:
-    options = (cv2.IMWRITE_JPEG_QUALITY, 95 if max(picture.shape) <= CROP_PX else 82)
-    data = base64.b64encode(cv2.imencode(".jpg", picture[..., ::-1], options)[1]).decode()
+    data = base64.b64encode(jpeg(picture, 95 if max(picture.shape) <= CROP_PX else 82)).decode()
     return f'<img alt="{description}" src="data:image/jpeg;base64,{data}">'
 
 
-def _fitted(picture: Array, side: int = _WIDTH_PX) -> Array:
-    size = np.maximum(np.multiply(picture.shape[1::-1], min(1, side / max(picture.shape))), 1).astype(int)
-    return cv2.resize(picture, size.tolist(), interpolation=cv2.INTER_AREA)
-
-
-def _survey(burst: Burst, image: FusedImage) -> tuple[dict[int, Array], Floats]:
-    """Return the frames' thumbnails by their numbers, and the upright map of what moved in the picture."""
-    used, sources, sensor_shape = image.analysis.used, image.analysis.sources(burst), image.grid.sensor_shape
-    blocks = Grid.over(Box(0, 0, *sensor_shape), sensor_shape, 1 / BLOCK_PX)
-    shown = blocks.pixels_of(image.grid.area_of(image.shown)).slices
-
-    def thumbnail(it: Glimpse) -> Array:
-        # As it was shot: what the frame clips is white.
-        camera_rgb = _fitted(it.camera_rgb[shown], _THUMBNAIL_PX) * it.source.exposure
-        balanced = np.minimum(camera_rgb, image.camera.colour.neutral.astype(np.float32))
-        light = cv2.transform(balanced, image.camera.colour.camera_to_srgb)
-        return upright((255 * encode_srgb(light) + 0.5).astype(np.uint8), image.camera.orientation)
-
-    reference = glimpse(sources[0])
-    thumbnails, moved = {used[0]: thumbnail(reference)}, np.zeros(blocks.shape, np.float32)
-    for at in np.linspace(0, len(used) - 1, min(len(used), _MOST_FRAMES)).round().astype(int)[1:]:
-        other = glimpse(sources[at])
-        thumbnails[used[at]], moved = thumbnail(other), np.maximum(moved, movement(reference, other))
-    return thumbnails, np.ascontiguousarray(upright(moved[shown], image.camera.orientation))
-
-
 def _movement_map(moved: Floats, after: Array) -> Array:
-    grey = _fitted(after).mean(2, keepdims=True)
-    share = cv2.resize(cv2.dilate(moved, None), grey.shape[1::-1], interpolation=cv2.INTER_AREA)
-    return (grey + 0.8 * share[..., None] * (_RED - grey)).astype(np.uint8)
+    grey = fitted(after, _WIDTH_PX).mean(2, keepdims=True)
+    tint = cv2.resize(movement_tint(moved), grey.shape[1::-1], interpolation=cv2.INTER_AREA)
+    return (grey + tint[..., 3:] / 255 * (tint[..., :3] - grey)).astype(np.uint8)

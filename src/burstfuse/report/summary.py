@@ -67,6 +67,10 @@ def headline(facts: dict[str, Any]) -> list[str]:
     ]
 
 
+def shutter_time(seconds: float) -> str:
+    return f"1/{1 / seconds:.4g}" if seconds < 0.3 else f"{seconds:.3g} s"
+
+
 def table_rows(facts: dict[str, Any]) -> list[list[str]]:
     """Return the cells under `COLUMNS`."""
     rows = []
@@ -78,7 +82,7 @@ def table_rows(facts: dict[str, Any]) -> list[list[str]]:
         rows.append(
             [
                 f"{index} {frame['name']}",
-                "-" if not seconds else f"1/{1 / seconds:.4g}" if seconds < 0.3 else f"{seconds:.3g} s",
+                shutter_time(seconds) if seconds else "-",
                 f"{frame['iso']:g}" if frame["iso"] else "-",
                 f"{frame['exposure']:.4g}x",
                 f"{frame['clipped']:.1%}",
