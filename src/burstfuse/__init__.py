@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from burstfuse.formats.inputs import read_burst
     from burstfuse.formats.read.mosaic import burst_from_arrays
     from burstfuse.image.fused import FusedImage
+    from burstfuse.image.placing import View
     from burstfuse.merge.usage import Usage
     from burstfuse.options import Finish, Options
     from burstfuse.pipeline import fuse
@@ -63,6 +64,7 @@ __all__ = [
     "Tiling",
     "ToneMap",
     "Usage",
+    "View",
     "analyse",
     "burst_from_arrays",
     "fuse",
@@ -84,6 +86,7 @@ _HOMES = {
     "core.colour": ("CameraColour",),
     "core.grid": ("Area", "Grid"),
     "image.fused": ("FusedImage",),
+    "image.placing": ("View",),
     "formats.inputs": ("read_burst",),
     "merge.usage": ("Usage",),
     "restore.models": ("load_model",),

@@ -1,6 +1,7 @@
 """The merged image as Python's users hold it: a result, its history, and the ways to show and save it."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -11,8 +12,10 @@ import numpy as np
 from burstfuse.analysis.result import Analysis
 from burstfuse.core.grid import Grid
 from burstfuse.core.result import Capture, Result
+from burstfuse.core.tiles import Box
 from burstfuse.errors import InputError
 from burstfuse.formats.write.save import save_to_file, save_to_path
+from burstfuse.image import placing
 from burstfuse.image.capture import capture_of
 from burstfuse.merge.usage import Usage
 from burstfuse.options import Finish, Format
@@ -62,6 +65,20 @@ class FusedImage(Result):
     def linear_srgb(self, exposure_ev: float = 0.0) -> Floats:
         """Return (H, W, 3) white-balanced linear sRGB, cropped and upright. 1 is the reference's white level."""
         return picture.linear_picture(self, exposure_ev)
+
+    @property
+    def picture_size(self) -> tuple[int, int]:
+        """The width and height of the whole upright picture at a scale of 1, even if this is a region or preview."""
+        return placing.picture_size(self.camera, self.grid.sensor_shape)
+
+    @property
+    def view(self) -> placing.View:
+        """The part of the whole upright picture that this image shows."""
+        return placing.view_of(self.grid.area_of(self.shown), self.camera, self.grid.sensor_shape)
+
+    def region_of(self, view: Sequence[float]) -> Box:
+        """Return the `region` for `fuse` that shows (left, top, right, bottom), in shares of the upright picture."""
+        return placing.region_of(placing.View(*view), self.camera, self.grid.sensor_shape)
 
     def tone_map(self, finish: Finish = _AS_IT_IS) -> ToneMap:
         """Return the tone mapping that suits this image."""
