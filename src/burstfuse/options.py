@@ -1,4 +1,4 @@
-"""The controls, each defined once. A new field of `Options` or `Finish` reaches Python, `merge` and `batch` alike."""
+"""The controls, each defined once. A new field of `Options` or `Finish` reaches Python, the commands and the app."""
 
 import os
 from collections.abc import Iterator
@@ -35,6 +35,7 @@ class Control(NamedTuple):
         flag: Its name on the command line, if that is not the field's.
         metavar: What stands for its value in the command's help.
         typed_as: The type of what a user can type, if Python takes more.
+        label: Its name in the app, if that is not its flag's.
     """
 
     help: str
@@ -43,6 +44,7 @@ class Control(NamedTuple):
     flag: str | None = None
     metavar: str | None = None
     typed_as: type | None = None
+    label: str | None = None
 
 
 def _offered(default: object, control: Control) -> Any:
@@ -71,13 +73,13 @@ def _check(settings: object) -> None:
             least, most = control.limits
             if not (isinstance(value, Real) and least <= float(value) <= most):
                 raise InputError(f"{named(it.name, value)} is out of range; give a number from {least:g} to {most:g}.")
-        if (choices := _choices(it.type)) and value not in (*choices, it.default):
+        if (choices := choices_of(it.type)) and value not in (*choices, it.default):
             raise InputError(f"{named(it.name, value)} is not known; choose one of {', '.join(map(str, choices))}.")
 
 
-def _choices(kind: object) -> tuple[object, ...]:
+def choices_of(kind: object) -> tuple[object, ...]:
     """Return the values of a Literal type, which may be optional."""
-    return get_args(kind) if get_origin(kind) is Literal else sum(map(_choices, get_args(kind)), ())
+    return get_args(kind) if get_origin(kind) is Literal else sum(map(choices_of, get_args(kind)), ())
 
 
 @_documented
@@ -95,10 +97,17 @@ class Options:
     deghost: float = _offered(1.0, Control("0 blends whatever moves.", limits=(0, 2)))
     moving: Moving = _offered(
         "keep",
-        Control("What moves is shown as in the reference, averaged evenly, or replaced by what most frames show."),
+        Control(
+            "What moves is shown as in the reference, averaged evenly, or replaced by what most frames show.",
+            label="Moving subjects",
+        ),
     )
-    align: bool = _offered(True, Control("Without alignment, the frames are taken as they lie."))
-    defringe: bool = _offered(True, Control("Without it, the lens's colour fringes are left as they are."))
+    align: bool = _offered(
+        True, Control("Without alignment, the frames are taken as they lie.", label="Align the frames")
+    )
+    defringe: bool = _offered(
+        True, Control("Without it, the lens's colour fringes are left as they are.", label="Remove colour fringes")
+    )
     model: "str | os.PathLike[str] | Network | None" = _offered(
         DEFAULT_MODEL,
         Control("default, a checkpoint, a run's folder or an exported .onnx file.", metavar="NAME|PATH", typed_as=str),
@@ -136,7 +145,13 @@ class Finish:
     )
     style: StyleName = _offered("natural", Control("The look. flat is for further editing.", formats=_FINISHED))
     tone: float = _offered(
-        1.0, Control("Local tone mapping; 0 is one curve for the whole picture.", limits=(0, 2), formats=_FINISHED)
+        1.0,
+        Control(
+            "Local tone mapping; 0 is one curve for the whole picture.",
+            limits=(0, 2),
+            formats=_FINISHED,
+            label="Local tone",
+        ),
     )
     contrast: float = _offered(1.0, Control("The steepness of the curve.", limits=(0, 2), formats=_FINISHED))
     saturation: float = _offered(1.0, Control("0 is black and white.", limits=(0, 2), formats=_FINISHED))
@@ -155,8 +170,10 @@ class Finish:
             typed_as=int,
         ),
     )
-    gamut: Gamut = _offered("srgb", Control("The colour space of a finished picture.", formats=_FINISHED))
-    quality: int = _offered(95, Control("A JPEG's quality.", limits=(1, 100), formats=("jpg",)))
+    gamut: Gamut = _offered(
+        "srgb", Control("The colour space of a finished picture.", formats=_FINISHED, label="Colour space")
+    )
+    quality: int = _offered(95, Control("A JPEG's quality.", limits=(1, 100), formats=("jpg",), label="JPEG quality"))
     long_side: int | None = _offered(
         None,
         Control(
@@ -167,9 +184,12 @@ class Finish:
         ),
     )
     dng: DngKind = _offered(
-        "linear", Control("The kind of DNG: float RGB, a float mosaic, or integer RGB.", formats=("dng",))
+        "linear",
+        Control("The kind of DNG: float RGB, a float mosaic, or integer RGB.", formats=("dng",), label="Kind of DNG"),
     )
-    ultrahdr: bool = _offered(False, Control("Give a JPEG a gain map for HDR screens.", formats=("jpg",)))
+    ultrahdr: bool = _offered(
+        False, Control("Give a JPEG a gain map for HDR screens.", formats=("jpg",), label="Ultra HDR")
+    )
 
     def __post_init__(self) -> None:
         _check(self)
@@ -191,3 +211,18 @@ class Finish:
                 raise InputError(f"{named(it.name)} has no effect on a .{kind} file; write a {suited} file.")
             if control.formats == _FINISHED and not self.is_finished(kind):
                 raise InputError(f"{named(it.name)} has no effect on a linear .tif file; add {named('bits', 16)}.")
+
+
+FIELDS = {it.name: (it, control) for group in (Options, Finish) for it, control in controls(group)}
+
+
+def spelt_as_flag(name: str, value: object = None) -> str:
+    """Return a setting as it is typed.
+
+    >>> spelt_as_flag("exposure_ev", 2.0), spelt_as_flag("align", False), spelt_as_flag("force", True)
+    ('--exposure 2', '--no-align', '--force')
+    """
+    word = (name in FIELDS and FIELDS[name][1].flag) or name.replace("_", "-")
+    if value is None or isinstance(value, bool):
+        return f"--no-{word}" if value is False else f"--{word}"
+    return f"--{word} {value:g}" if isinstance(value, float) else f"--{word} {value}"

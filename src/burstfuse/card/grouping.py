@@ -23,8 +23,13 @@ _DARK_FRAME_SHARE = 1.1
 _FASTEST_LIMIT_S, _SLOWEST_LIMIT_S = 1 / 900, 4.0
 
 
-def group_shots(shots: Sequence[Shot], frames: int | None = None) -> list[Group]:
-    """Return the bursts in order. With `frames`, a folder's files are simply counted off."""
+def group_shots(shots: Sequence[Shot], frames: int | None = None, *, by_scene: bool = True) -> list[Group]:
+    """Return the bursts in order.
+
+    Args:
+        frames: Simply count off each folder's files, so many at a time.
+        by_scene: If not, only the headers count. That opens no file, but may take two scenes for one.
+    """
     sequences: dict[tuple[object, ...], list[Shot]] = {}
     for shot in shots:
         # Counting must not slip at a file whose header is lost, so then only the kind of file tells cameras apart.
@@ -34,6 +39,15 @@ def group_shots(shots: Sequence[Shot], frames: int | None = None) -> list[Group]
         return [run[start : start + frames] for run in sequences.values() for start in range(0, len(run), frames)]
     in_time = (sorted(series, key=lambda shot: shot.time or datetime.min) for series in sequences.values())
     runs = [run for series in in_time for run in _split(series, _pauses)]
+    if by_scene:
+        runs = _split_by_scene(runs)
+    for cuts in (_new_cycles, _too_many):
+        runs = [part for run in runs for part in _split(run, cuts)]
+    order = {shot: index for index, shot in enumerate(shots)}
+    return sorted([*runs, *([shot] for shot in shots if shot.stands_alone)], key=lambda group: order[group[0]])
+
+
+def _split_by_scene(runs: list[Group]) -> list[Group]:
     compared = [shot for run in runs if len(run) > 1 for shot in run]
     thumbnails = dict(zip(compared, parallel_map(lambda shot: thumbnail(shot.path), compared, "Grouping"), strict=True))
 
@@ -44,10 +58,7 @@ def group_shots(shots: Sequence[Shot], frames: int | None = None) -> list[Group]
             if all(differ(thumbnails[run[a]], thumbnails[run[b]]) for a, b in pairs if a >= 0 and b < len(run)):
                 yield index
 
-    for cuts in (new_scenes, _new_cycles, _too_many):
-        runs = [part for run in runs for part in _split(run, cuts)]
-    order = {shot: index for index, shot in enumerate(shots)}
-    return sorted([*runs, *([shot] for shot in shots if shot.stands_alone)], key=lambda group: order[group[0]])
+    return [part for run in runs for part in _split(run, new_scenes)]
 
 
 def _roll(shot: Shot) -> Path:

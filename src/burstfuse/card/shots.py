@@ -34,6 +34,7 @@ class Shot:
     camera: tuple[object, ...] = ()
     time: datetime | None = None
     seconds: float = 0.0
+    iso: float = 0.0
     exposure: float | None = None
     bias_ev: float | None = None
     frames: int = 1
@@ -58,15 +59,13 @@ def find_shots(card: Path) -> list[Shot]:
 
     paths: list[Path] = []
     for folder, folders, names in os.walk(card, onerror=unreadable):
-        folders[:] = filter(_is_shown, folders)
-        files = [Path(folder, name) for name in names if _is_shown(name)]
+        folders[:] = filter(is_shown, folders)
+        files = [Path(folder, name) for name in names if is_shown(name)]
         paths += without_copies([path for path in files if path.suffix.lower() in RAW_SUFFIXES])
         paths += one_of_each_name([path for path in files if path.suffix.lower() in PICTURE_SUFFIXES])
         if len(paths) > MAX_FILES:
             raise InputError(f"{card} holds more than {MAX_FILES:,} frames; name one of its folders.")
-    return _without_twins(
-        [shot for shot in parallel_map(_read_shot, _in_order_taken(paths), "Reading headers") if shot]
-    )
+    return _without_twins([shot for shot in parallel_map(read_shot, _in_order_taken(paths), "Reading headers") if shot])
 
 
 def _without_twins(shots: list[Shot]) -> list[Shot]:
@@ -96,11 +95,12 @@ def _in_order_taken(paths: list[Path]) -> list[Path]:
     return ordered
 
 
-def _is_shown(name: str) -> bool:
+def is_shown(name: str) -> bool:
     return not name.startswith((".", "$", "@")) and name not in ("System Volume Information", "lost+found")
 
 
-def _read_shot(path: Path) -> Shot | None:
+def read_shot(path: Path) -> Shot | None:
+    """Return what a file's header says, or None for an earlier merge."""
     if not os.path.isfile(path):  # noqa: PTH113
         return Shot(path=path, problem=f"{path} is not a readable file; check the path and its permissions.")
     tags = read_tags(path)
@@ -125,6 +125,7 @@ def _read_shot(path: Path) -> Shot | None:
         ),
         time=time,
         seconds=seconds,
+        iso=photo.number(Code.ISO),
         exposure=stated_exposure(seconds, photo.number(Code.ISO), photo.number(Code.FNumber)),
         frames=tags.frame_count,
         bias_ev=photo.number(Code.ExposureBias) if Code.ExposureBias in photo else None,
@@ -141,6 +142,7 @@ def _ask_libraw(path: Path, tags: FileTags) -> Shot:
                 camera=(path.suffix.lower(), raw.sizes.width, raw.sizes.height),
                 time=other.timestamp if other.timestamp.year > 1980 else None,
                 seconds=other.shutter_speed,
+                iso=other.iso_speed,
                 exposure=stated_exposure(other.shutter_speed, other.iso_speed, other.aperture),
             )
     except InputError as error:

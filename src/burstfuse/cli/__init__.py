@@ -9,11 +9,11 @@ import sys
 import typer
 
 from burstfuse import __version__
-from burstfuse.cli import batch, challenge, lab, photos
+from burstfuse.cli import batch, challenge, desktop, lab, photos
 from burstfuse.cli.console import reporting, tell
-from burstfuse.cli.flags import spelt_as_flag
 from burstfuse.cli.help import Commands, examples
 from burstfuse.errors import BurstfuseError
+from burstfuse.options import spelt_as_flag
 from burstfuse.runtime.naming import spelling
 
 _ENDINGS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
@@ -22,6 +22,7 @@ app = typer.Typer(
     help="Merge a burst of noisy, shaky, differently exposed RAW frames into one clean HDR image.",
     cls=Commands,
     epilog=examples(
+        "burstfuse app                             choose, adjust and export in your browser",
         "burstfuse demo                            try it on a simulated burst",
         "burstfuse merge frames -o out.dng         merge one burst",
         "burstfuse batch /media/card -o merged     merge every burst on a card",
@@ -33,7 +34,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _group in (photos, batch, challenge, lab):
+for _group in (desktop, photos, batch, challenge, lab):
     app.add_typer(_group.commands)
 
 

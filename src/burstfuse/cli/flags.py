@@ -1,4 +1,4 @@
-"""Make flags of the fields of `Options` and `Finish`, and name settings by their flags in messages."""
+"""Make flags of the fields of `Options` and `Finish`."""
 
 import inspect
 from collections.abc import Callable
@@ -8,22 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from burstfuse.options import Control, Finish, Options, controls
+from burstfuse.options import FIELDS, Control, Finish, Options, controls, spelt_as_flag
 
 _GROUPS = (Options, Finish)
-_FIELDS = {field.name: (field, control) for group in _GROUPS for field, control in controls(group)}
-
-
-def spelt_as_flag(name: str, value: object = None) -> str:
-    """Return a setting as it is typed.
-
-    >>> spelt_as_flag("exposure_ev", 2.0), spelt_as_flag("align", False), spelt_as_flag("force", True)
-    ('--exposure 2', '--no-align', '--force')
-    """
-    word = (name in _FIELDS and _FIELDS[name][1].flag) or name.replace("_", "-")
-    if value is None or isinstance(value, bool):
-        return f"--no-{word}" if value is False else f"--{word}"
-    return f"--{word} {value:g}" if isinstance(value, float) else f"--{word} {value}"
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -50,7 +37,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def field_flag(name: str) -> Any:
     """Return one field's flag, for a command that takes only some."""
-    field, control = _FIELDS[name]
+    field, control = FIELDS[name]
     flag = spelt_as_flag(name, False if field.default is True else None)
     span = control.limits and "{:g}..{:g}".format(*control.limits)
     return typer.Option(flag, metavar=control.metavar or span, help=control.help)

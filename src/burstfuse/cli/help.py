@@ -4,7 +4,7 @@ from typing import Any
 
 from typer.core import TyperGroup
 
-_PHOTOGRAPHERS = ("merge", "batch", "inspect", "demo")
+_PHOTOGRAPHERS = ("app", "merge", "batch", "inspect", "darktable", "demo")
 
 
 def examples(*lines: str) -> str:
