@@ -85,7 +85,7 @@ def type_of(name: str) -> type:
     return type(choices[0]) if (choices := choices_of(declared)) else (*get_args(declared), declared)[0]
 
 
-def _typed(name: str, value: Any) -> object:
+def _typed(name: str, value: Any) -> Any:
     if name == WB and isinstance(value, list | tuple) and len(value) == 2 and all(map(is_number, value)):
         return tuple(round(float(gain), _DECIMALS) for gain in value)
     if name != WB and type_of(name) is float and is_number(value):

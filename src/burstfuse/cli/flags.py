@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from burstfuse.options import FIELDS, Control, Finish, Options, controls, spelt_as_flag
+from burstfuse.options import FIELDS, Control, Finish, Options, controls
+from burstfuse.options import spelt_as_flag as spelt_as_flag
 
 _GROUPS = (Options, Finish)
 
