@@ -27,7 +27,7 @@ def developed(darkroom, stack, view=None, *, quick=True):
     """Return a picture, and the stages that it took."""
     stages = set()
     with watch(lambda stage, *_: stages.add(stage)):
-        picture = darkroom.picture(stack, before=False, view=view, reduction=1, may_be_provisional=quick)
+        picture = darkroom.picture(stack, before=False, view=view, reduction=0.5, may_be_provisional=quick)
     return picture, stages - {"Rendering"}
 
 

@@ -165,7 +165,9 @@ def test_splits_joins_and_settings_outlast_a_visit_to_another_folder(app, librar
         ]
 
     assert tiles() == [("a0.dng", 2, True), ("a2.dng", 4, True)]
-    assert [frames for _, frames, _ in tiles(frames=2)] == [2, 1, 2, 1]
+    assert [frames for _, frames, _ in tiles(regroup=True, frames=2)] == [2, 1, 2, 1]
+    write_bracket(tmp_path / "card" / "new", "c", 2)
+    assert [adjusted for _, _, adjusted in tiles()] == [True] * 4 + [False] * 2
 
 
 def test_a_white_balance_is_not_applied_to_another_camera(app, tmp_path):

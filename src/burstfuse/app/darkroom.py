@@ -54,17 +54,19 @@ class Darkroom:
         return self._developed(stack, False, None, 0, may_be_provisional=True)[0]
 
     def picture(
-        self, stack: Stack, *, before: bool, view: View | None, reduction: int, may_be_provisional: bool
+        self, stack: Stack, *, before: bool, view: View | None, reduction: float, may_be_provisional: bool
     ) -> Picture:
         """Return a JPEG of the merge, or of its reference `before` it.
 
         Args:
             view: None for the overview.
-            reduction: Of a view. Only at 1 is it restored.
+            reduction: Of a view. Below 2 it is restored, and only below 1 is it merged at the burst's scale.
         """
         whole, has_provisional_tones = self._developed(stack, False, None, 0, may_be_provisional)
         region = view and whole.region_of(view)
-        reduction = min(reduction, region.height, region.width) if region else 0
+        if reduction >= 1 and stack.options.scale > 1:
+            stack = stack.adjusted({"scale": None, "best": True})
+        reduction = max(min(int(reduction), region.height, region.width), 1) if region else 0
         image, is_provisional = self._developed(stack, before, region, reduction, may_be_provisional)
         tones = whole.tone_map(finish_of(stack.settings))
         image.save(file := io.BytesIO(), format="jpg", tone_map=without_grain(tones) if before else tones)
@@ -83,7 +85,7 @@ class Darkroom:
         is_restored = region is not None and reduction < 2
         # Only a restored merge depends on every option.
         options = None if before else stack.options if is_restored else stack.options.deghost
-        key, wb = (_alignment(stack), before, region, max(reduction, 1), options), stack.settings.get(WB)
+        key, wb = (_alignment(stack), before, region, reduction, options), stack.settings.get(WB)
         cache = self._others if before or region else self._overviews
 
         def merge() -> _Merge:

@@ -56,7 +56,9 @@ class Plan:
     def commands(self) -> list[str]:
         library, stacks = self.library, list(self.stacks.values())
         is_card = len(stacks) == len(library.stacks) > 1 and library.is_as_found
-        line = is_card and batch_command(library.folder, library.frames, stacks, self.output.folder, self.output.kind)
+        line = is_card and batch_command(
+            library.folder, library.grouping.frames, stacks, self.output.folder, self.output.kind
+        )
         return [line] if line else merge_commands(stacks, self.paths)
 
 

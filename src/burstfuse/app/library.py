@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import RLock
+from typing import NamedTuple
 
 from burstfuse import InputError, Options
 from burstfuse.app.settings import OF_A_BURST, WB, Settings, changed, options_of
@@ -16,6 +17,13 @@ from burstfuse.formats.read.paths import RAW_SUFFIXES
 from burstfuse.runtime.naming import named
 
 Slot = tuple[Shot, int]  # A file, and one of the frames in it.
+
+
+class Grouping(NamedTuple):
+    """How a folder is divided: as `batch` does it, with or without `frames`, or else into one burst as by `merge`."""
+
+    frames: int | None = None
+    as_one: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,23 +91,22 @@ class Library:
 
     Attributes:
         token: Tells this library from all others, in the page's requests and in the browser's cache.
-        frames: How many files were counted off for each burst, if they were.
-        revision: Rises with every change.
+        revision: Rises with every change that the grid shows.
         is_settled: The scenes have been compared, so the grouping changes only as the user asks.
     """
 
-    def __init__(self, folder: Path, shots: Sequence[Shot], frames: int | None) -> None:
-        self.folder, self.shots, self.frames = folder, shots, frames
+    def __init__(self, folder: Path, shots: Sequence[Shot], grouping: Grouping) -> None:
+        self.folder, self.shots, self.grouping = folder, shots, grouping
         self.token, self.revision, self.is_settled = secrets.token_hex(6), 0, False
         self.numbers = {shot: number for number, shot in enumerate(shots)}
-        self.stacks: dict[int, Stack] = {}  # Replaced and never changed, so that it can be read without the lock.
+        self.stacks: dict[int, Stack] = {}  # Its keys never change in place, so it is read without the lock.
         self._as_found: list[Group] = []
         self._lock = RLock()
 
     @property
     def is_as_found(self) -> bool:
         """Whether the bursts are those that `batch` finds."""
-        return bool(self._as_found) and [it.used for it in self.stacks.values()] == self._as_found
+        return not self.grouping.as_one and [it.used for it in self.stacks.values()] == self._as_found
 
     def stack(self, number: int) -> Stack:
         if (stack := self.stacks.get(number)) is None:
@@ -111,16 +118,18 @@ class Library:
             raise InputError(f"{self.folder} has no file number {number}; open it again.")
         return self.shots[number]
 
-    def group(self, groups: Sequence[Group], *, is_settled: bool, as_batch: bool = True) -> None:
-        """Take a new grouping. Whatever was set for a file's burst stays with it."""
+    def group(self, groups: Sequence[Group], *, like: "Library", is_settled: bool) -> None:
+        """Take a new grouping. Each burst gets the settings that its first file has in `like`."""
         with self._lock:
-            before = {shot: stack for stack in self.stacks.values() for shot in stack.shots}
-            self._as_found, self.is_settled = [list(it) for it in groups] if as_batch else [], is_settled
+            before = {shot: stack for stack in like.stacks.values() for shot in stack.shots}
+            self._as_found, self.is_settled = [list(it) for it in groups], is_settled
             self._keep(before.get(it[0], Stack(shots=())).of(it) for it in groups)
 
     def edit(self, number: int, change: Callable[[Stack], Stack]) -> None:
         with self._lock:
-            self._keep((self.stacks | {number: change(self.stack(number))}).values())
+            before = self.stack(number)
+            self.stacks[number] = after = change(before)
+            self.revision += (before.left_out, not before.settings) != (after.left_out, not after.settings)
 
     def adjust_all_like(self, number: int) -> None:
         with self._lock:

@@ -14,11 +14,11 @@ from burstfuse.app import folders, views
 from burstfuse.app.calls import Call, Handler, as_json, endpoint
 from burstfuse.app.darkroom import Darkroom, Picture
 from burstfuse.app.export import Plan
-from burstfuse.app.library import Stack
+from burstfuse.app.library import Grouping, Stack
 from burstfuse.app.session import Session
 from burstfuse.app.settings import FILE, changed
 from burstfuse.card.thumbnails import colour_thumbnail
-from burstfuse.core.burst import check_count
+from burstfuse.core.burst import MAX_PIXELS, check_count
 from burstfuse.formats.write.target import format_called
 from burstfuse.options import Format
 from burstfuse.report.small import jpeg
@@ -71,9 +71,8 @@ def _file(path: Path) -> Handler:
 def _open(call: Call) -> None:
     if (frames := call.optional("frames", int)) is not None:
         check_count(frames)
-    call.session.open(
-        folders.typed_folder(call.needed("path", str)), frames, as_one=bool(call.optional("as_one", bool))
-    )
+    how = Grouping(frames, bool(call.optional("as_one", bool))) if call.optional("regroup", bool) else None
+    call.session.open(folders.typed_folder(call.needed("path", str)), how)
 
 
 def _thumbnail(call: Call) -> Response:
@@ -111,8 +110,8 @@ def _findings(call: Call) -> object:
 
 
 def _picture(call: Call) -> Response:
-    edges, reduction = call.listed("view", float), call.optional("reduction", int) or 1
-    if (edges is not None and len(edges) != len(View._fields)) or reduction < 1:
+    edges, reduction = call.listed("view", float), call.optional("reduction", float) or 1
+    if (edges is not None and len(edges) != len(View._fields)) or not 0 < reduction < MAX_PIXELS:
         raise InputError("The request's view or reduction is out of range; reload the page.")
 
     def render(darkroom: Darkroom, stack: Stack) -> Picture:

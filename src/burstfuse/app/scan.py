@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from burstfuse import InputError
-from burstfuse.app.library import Library
+from burstfuse.app.library import Grouping, Library
 from burstfuse.app.task import Task
 from burstfuse.card.grouping import group_shots
 from burstfuse.card.naming import worth_merging
@@ -16,38 +16,40 @@ from burstfuse.formats.inputs import frame_paths
 class Scan(Task):
     """
     Args:
-        frames: Count off bursts of so many files, as `batch` does.
-        as_one: Take the folder for one burst, as `merge` does.
-        known: Earlier libraries. One that has the same files is used again, with the user's work on it.
+        grouping: By default as it was for `earlier`, with the user's splits and joins if the files are the same.
+        earlier: The library of the last visit to this folder. Its bursts' settings are kept.
 
     Attributes:
-        loose: Where no burst was found, the number of files that `as_one` would take.
+        loose: Where no burst was found, the number of files that could be taken as one.
     """
 
-    def __init__(self, folder: Path, frames: int | None, as_one: bool, known: list[Library]) -> None:
-        super().__init__(lambda: self._find(frames, as_one, known))
+    def __init__(self, folder: Path, grouping: Grouping | None, earlier: Library | None) -> None:
+        super().__init__(lambda: self._find(grouping, earlier))
         self.folder, self.loose = folder, 0
         self.library: Library | None = None
 
-    def _find(self, frames: int | None, as_one: bool, known: list[Library]) -> None:
-        shots = self._loose_shots() if as_one else find_shots(self.folder)
-        library = next((it for it in known if (it.folder, it.shots) == (self.folder, shots)), None)
-        if library and library.is_settled and library.stacks and library.frames == frames:
-            self.library = library
+    def _find(self, asked: Grouping | None, earlier: Library | None) -> None:
+        grouping = asked or (earlier.grouping if earlier else Grouping())
+        if earlier and not asked and grouping.as_one and self._loose_paths() != [it.path for it in earlier.shots]:
+            grouping = Grouping()
+        shots = self._loose_shots() if grouping.as_one else find_shots(self.folder)
+        if earlier and not asked and earlier.is_settled and earlier.stacks and earlier.shots == shots:
+            self.library = earlier
             return
-        library = library or Library(self.folder, shots, frames)
-        library.frames = frames
-        if as_one:
-            library.group([shots], is_settled=True, as_batch=False)
-        else:
-            library.group(worth_merging(group_shots(shots, frames, by_scene=False)), is_settled=False)
-            self.library = library
-            library.group(worth_merging(group_shots(shots, frames)), is_settled=True)
-        if not library.stacks:
-            with suppress(InputError):
-                self.loose = len(frame_paths(self.folder))
+        library = Library(self.folder, shots, grouping)
+        first = [shots] if grouping.as_one else worth_merging(group_shots(shots, grouping.frames, by_scene=False))
+        library.group(first, like=earlier or library, is_settled=grouping.as_one)
         self.library = library
+        if not library.is_settled:
+            library.group(worth_merging(group_shots(shots, grouping.frames)), like=library, is_settled=True)
+        if not library.stacks:
+            self.loose = len(self._loose_paths())
+
+    def _loose_paths(self) -> list[Path]:
+        with suppress(InputError):
+            return frame_paths(self.folder)
+        return []
 
     def _loose_shots(self) -> list[Shot]:
-        check_count(len(paths := frame_paths(self.folder)))
+        check_count(len(paths := self._loose_paths()))
         return [read_shot(path) or Shot(path=path) for path in paths]

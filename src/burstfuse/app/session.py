@@ -11,7 +11,7 @@ from burstfuse import Cancelled, InputError, load_model
 from burstfuse.app.darkroom import Darkroom
 from burstfuse.app.export import Export, Output, Plan
 from burstfuse.app.folders import default_output
-from burstfuse.app.library import Library
+from burstfuse.app.library import Grouping, Library
 from burstfuse.app.scan import Scan
 from burstfuse.card.gauge import Gauge
 from burstfuse.runtime.jit import load_cached
@@ -28,26 +28,25 @@ class Session:
         developing: The progress of the picture that is being made, if one is.
     """
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self) -> None:
         self.scan: Scan | None = None
         self.export: Export | None = None
         self.developing: Gauge | None = None
         self.output = Output(folder=default_output())
-        self._libraries: list[Library] = []
+        self._libraries: dict[Path, Library] = {}
         self._darkroom, self._darkroom_thread = Darkroom(), ThreadPoolExecutor(1)
         self._lock, self._closed = Lock(), Event()
-        if folder:
-            self.open(folder)
         self._darkroom_thread.submit(_warm_up)
 
-    def open(self, folder: Path, frames: int | None = None, *, as_one: bool = False) -> None:
+    def open(self, folder: Path, grouping: Grouping | None = None) -> None:
         with self._lock:
             self._check_open()
             if self.scan:
                 self.scan.stop()
                 if left := self.scan.library:
-                    self._libraries = [left, *(it for it in self._libraries if it is not left)][:_KEPT_FOLDERS]
-            scan = Scan(folder, frames, as_one, self._libraries)
+                    others = [it for it in self._libraries.values() if it.folder != left.folder]
+                    self._libraries = {it.folder: it for it in [*others, left][-_KEPT_FOLDERS:]}
+            scan = Scan(folder, grouping, self._libraries.get(folder))
             scan.start()
             self.scan = scan
 

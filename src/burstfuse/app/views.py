@@ -12,7 +12,7 @@ from burstfuse.app.form import Json, burst_form, file_form
 from burstfuse.app.library import Library, Stack
 from burstfuse.app.scan import Scan
 from burstfuse.app.session import Session
-from burstfuse.app.settings import WB
+from burstfuse.app.settings import WB, finish_of
 from burstfuse.card.gauge import Gauge
 from burstfuse.card.naming import frame_count
 from burstfuse.report.summary import shutter_time
@@ -62,7 +62,7 @@ def _export(export: Export) -> Json:
         "words": export.gauge.words,
         "share": (len(outcomes) + export.gauge.share) / len(plan.paths),
         "outcomes": [
-            {"burst": it.burst, "name": it.path.name, "state": it.state, "lines": list(it.lines)}
+            {"burst": it.burst, "name": it.path.name, "state": it.state, "lines": [brief(line, plan.stacks[it.burst].paths) for line in it.lines]}
             for it in told[:_MOST_OUTCOMES]
         ],
     }
@@ -72,7 +72,7 @@ def bursts(library: Library) -> Json:
     return {
         "token": library.token,
         "revision": library.revision,
-        "frames": library.frames,
+        "frames": library.grouping.frames,
         "bursts": [_tile(library, number, stack) for number, stack in library.stacks.items()],
     }
 
@@ -137,7 +137,8 @@ def export_form(output: Output) -> Json:
 
 def export_plan(plan: Plan) -> Json:
     return {
-        "first": plan.paths[0],
+        "first": plan.paths[0].relative_to(plan.output.folder),
+        "is_finished": finish_of(plan.output.settings).is_finished(plan.output.kind),
         "count": len(plan.paths),
         "existing": plan.existing,
         "unused": plan.unused,

@@ -76,8 +76,8 @@ byId("zoom-out").onclick = () => zoomStep(-1);
 byId("zoom-in").onclick = () => zoomStep(1);
 shortcuts("In a burst", () => Boolean(shown), [
   [["Escape", "g"], "Back to all bursts", closeBurst],
-  [["PageUp", "PageDown"], "Other bursts", event => go(event.key == "PageUp" ? -1 : 1)],
-  [["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown"], "The same, or pan", arrow],
+  [["PageUp", "PageDown"], "Previous, next burst", event => go(event.key == "PageUp" ? -1 : 1)],
+  [["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown"], "Pan, or change burst", arrow],
   [["z"], "100%, and back", () => toggleZoom()],
   [["+", "=", "-"], "Zoom in or out", event => zoomStep(event.key == "-" ? -1 : 1)],
   [["0"], "Fit", () => magnify(0)],

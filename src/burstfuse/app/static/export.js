@@ -59,9 +59,10 @@ function showForm(output) {
   folder.value = output.folder;
 }
 
-function showPlan({ first, count, unused, commands }) {
+function showPlan({ first, count, is_finished: isFinished, unused, commands }) {
   byId("export-name").textContent = `Writes ${first}` + (count > 1 ? ` and ${counted(count - 1, "other file")}.` : "");
-  byId("export-note").textContent = unused.length ? `This format is for editing, and leaves out your ${unused.join(", ")}.` : "";
+  const lost = unused.length ? ` It leaves out your changes to ${unused.join(", ")}.` : "";
+  byId("export-note").textContent = isFinished ? "" : `This format is for further editing, and holds no finished look.${lost}`;
   byId("export-command").textContent = commands.join("\n");
 }
 

@@ -54,4 +54,6 @@ onChange(() => {
     return item(frame, place, findings?.frames[at], frame.chosen || at === findings?.reference);
   }));
   if (focused) list.querySelector(`[data-key="${focused}"]`)?.focus();
+  // A long burst's reference may lie out of sight. The strip does not move while the user is working in it.
+  if (!list.matches(":hover, :focus-within")) list.querySelector(".reference")?.scrollIntoView({ inline: "nearest" });
 });

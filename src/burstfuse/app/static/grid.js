@@ -94,13 +94,13 @@ onChange(() => {
   const { library, selected, status } = state, wasHidden = byId("library").hidden;
   byId("library").hidden = !library?.bursts.length || openNumber() != null;
   if (byId("library").hidden) return;
-  const job = status.export?.token == library.token ? status.export.outcomes : [];
-  const hadFocus = grid.contains(document.activeElement), isNew = drawn.library != library || drawn.outcomes != job.length;
-  if (isNew) drawTiles(new Map(job.map(it => [it.burst, it.state])));
+  const job = status.export?.token == library.token ? status.export.outcomes.map(it => [it.burst, it.state]) : [];
+  const hadFocus = grid.contains(document.activeElement), isNew = drawn.library != library || drawn.job != job.join();
+  if (isNew) drawTiles(new Map(job));
   if (isNew || drawn.selected != selected) drawSelection();
   if (wasHidden || (hadFocus && !grid.contains(document.activeElement))) focusCurrent();
   if (drawn.library != library) counting.value = library.frames ?? "";
-  drawn = { library, selected, outcomes: job.length };
+  drawn = { library, selected, job: job.join() };
   setText(byId("library-count"), [
     counted(library.bursts.length, "burst"),
     selected.length > 1 && `${selected.length} selected`,
@@ -112,7 +112,10 @@ onChange(() => {
 
 byId("join").onclick = join;
 byId("open-burst").onclick = openCurrent;
-counting.onchange = () => openFolder(state.status.scan.folder, { frames: counting.value ? counting.valueAsNumber : null });
+counting.onchange = () => {
+  const frames = counting.value ? counting.valueAsNumber : null;
+  if (counting.reportValidity()) openFolder(state.status.scan.folder, { regroup: true, frames });
+};
 shortcuts("Among the bursts", () => !byId("library").hidden, [
   [["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown"], "Select; with Shift, several", move],
   [["Ctrl+A"], "Select all", () => select(numbers())],

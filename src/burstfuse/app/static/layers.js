@@ -52,12 +52,12 @@ export class Layers {
     this.#fetch();
   }
 
-  /** `zoom` is the screen's pixels for each of the sensor's. */
-  lookAt(view, zoom) {
+  /** `zoom` is the screen's pixels for each of the sensor's, and `scale` the result's. */
+  lookAt(view, zoom, scale) {
     const whole = this.pictures.get("after"), old = this.#detail;
     if (!whole) return;
-    const reduction = Math.max(Math.floor(1 / zoom + SLACK), 1);
-    const isCoarse = reduction == 1 || zoom * whole.size[0] > MOST_STRETCH * whole.bitmap.width;
+    const reduction = Math.floor(1 / zoom + SLACK) || 1 / scale;
+    const isCoarse = reduction <= 1 || zoom * whole.size[0] > MOST_STRETCH * whole.bitmap.width;
     if (isCoarse ? old && holds(old.view, view) && old.reduction <= reduction : !old) return;
     this.#detail = isCoarse ? { view, reduction } : null;
     if (!isCoarse) ["after-detail", "before-detail"].forEach(name => this.#drop(name));

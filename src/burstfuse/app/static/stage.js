@@ -55,7 +55,7 @@ function resize() {
 
 function viewChanged() {
   setText(byId("zoom"), viewer.size ? `${Math.round(100 * magnification())}%` : "");
-  if (viewer.size) layers.lookAt(viewer.view, magnification() * scale);
+  if (viewer.size) layers.lookAt(viewer.view, magnification() * scale, scale);
   frame ??= requestAnimationFrame(draw);
 }
 
@@ -96,7 +96,7 @@ function paint(canvas, names) {
     const [x0, y0, x1, y1] = view.map((share, side) => Math.round(share * (side % 2 ? place.height : place.width) * devicePixelRatio));
     const area = [left + x0, top + y0, x1 - x0, y1 - y0];
     if (name == "moved") greyOut(context, area);
-    context.imageSmoothingEnabled = part?.reduction != 1 || magnification() < 1.99;  // From 200%, pixels are shown as such.
+    context.imageSmoothingEnabled = !(part?.reduction <= 1) || magnification() < 1.99;  // From 200%, pixels are shown as such.
     context.imageSmoothingQuality = area[2] < bitmap.width / 2 ? "medium" : "low";
     context.drawImage(bitmap, ...area);
   }

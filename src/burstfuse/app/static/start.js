@@ -32,7 +32,7 @@ function situation(scan) {
   return [
     "No bursts here",
     `This folder has ${counted(scan.loose, "picture")}, but nothing in them says that they were taken together.`,
-    [["Take them as one burst", () => openFolder(scan.folder, { as_one: true })], another],
+    [["Take them as one burst", () => openFolder(scan.folder, { regroup: true, as_one: true })], another],
   ];
 }
 
