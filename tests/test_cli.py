@@ -160,7 +160,9 @@ def test_the_first_run_says_that_it_compiles_and_shows_progress_on_a_terminal(tm
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, burstfuse.cli; assert not {'numpy', 'numba', 'torch'} & set(sys.modules)"
+    code = (
+        "import sys, burstfuse.cli; assert not {'numpy', 'numba', 'torch', 'starlette', 'uvicorn'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

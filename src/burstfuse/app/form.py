@@ -13,6 +13,7 @@ Json = dict[str, Any]
 
 _SPELT = {"srgb": "sRGB", "p3": "Display P3", "rec2020": "Rec. 2020", "int16": "16-bit integer"}
 _MOST_STEPS = 100  # A whole number with more is typed, and one with only two is chosen.
+_SLIDERS = {"exposure_ev": {"min": -4, "max": 4}}  # Short enough to be set finely. More can be typed.
 # What a choice takes with it, so that it is not refused for the sake of a setting that it overrides.
 _ALSO: dict[tuple[str, object], Settings] = {
     ("scale", 2): {"fast": False, "best": True},
@@ -58,7 +59,7 @@ def _control(name: str, settings: Settings, refusal: Callable[[Settings], str | 
         offered = [_choice(_spelt(name, it), sets[it], it == value, refusal(sets[it])) for it in choices]
         return described | {"kind": "choice", "choices": offered}
     shape = "switch" if kind is bool else "number" if most - least > _MOST_STEPS else "slider"
-    span = {"least": least, "most": most, "step": 1 if kind is int else 0.05}
+    span = {"least": least, "most": most, "step": 1 if kind is int else 0.05, "slider": _SLIDERS.get(name)}
     return described | span | {"kind": shape, "value": value, "refusal": refusal({name: _other_value(name)})}
 
 

@@ -35,7 +35,8 @@ class Session:
         self.output = Output(folder=default_output())
         self._libraries: dict[Path, Library] = {}
         self._darkroom, self._darkroom_thread = Darkroom(), ThreadPoolExecutor(1)
-        self._lock, self._closed = Lock(), Event()
+        self._lock, self._closed, self._darkroom_is_idle = Lock(), Event(), Event()
+        self._darkroom_is_idle.set()
         self._darkroom_thread.submit(_warm_up)
 
     def open(self, folder: Path, grouping: Grouping | None = None) -> None:
@@ -46,7 +47,7 @@ class Session:
                 if left := self.scan.library:
                     others = [it for it in self._libraries.values() if it.folder != left.folder]
                     self._libraries = {it.folder: it for it in [*others, left][-_KEPT_FOLDERS:]}
-            scan = Scan(folder, grouping, self._libraries.get(folder))
+            scan = Scan(folder, grouping, self._libraries.get(folder), self._darkroom_is_idle)
             scan.start()
             self.scan = scan
 
@@ -60,12 +61,14 @@ class Session:
 
         def run() -> Result:
             self.developing = gauge = Gauge(lambda: abandoned.is_set() or self._closed.is_set())
+            self._darkroom_is_idle.clear()
             try:
                 with listening(gauge):
                     stop_if_cancelled()
                     return work(self._darkroom)
             finally:
                 self.developing = None
+                self._darkroom_is_idle.set()
 
         return self._darkroom_thread.submit(copy_context().run, run).result()
 

@@ -62,7 +62,12 @@ def _export(export: Export) -> Json:
         "words": export.gauge.words,
         "share": (len(outcomes) + export.gauge.share) / len(plan.paths),
         "outcomes": [
-            {"burst": it.burst, "name": it.path.name, "state": it.state, "lines": [brief(line, plan.stacks[it.burst].paths) for line in it.lines]}
+            {
+                "burst": it.burst,
+                "name": it.path.name,
+                "state": it.state,
+                "lines": [brief(line, plan.stacks[it.burst].paths) for line in it.lines],
+            }
             for it in told[:_MOST_OUTCOMES]
         ],
     }

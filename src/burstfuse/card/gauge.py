@@ -7,7 +7,8 @@ from burstfuse.runtime.progress import Listener
 # Where each stage lies on the bar, roughly by its time. Any other leaves the bar where it is.
 _SPANS = {
     "Reading headers": (0.0, 0.3),
-    "Grouping": (0.3, 1.0),
+    "Grouping": (0.3, 0.85),
+    "Comparing scenes": (0.85, 1.0),
     "Reading": (0.0, 0.25),
     "Calibrating": (0.25, 0.3),
     "Aligning": (0.3, 0.4),

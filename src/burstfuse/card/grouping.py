@@ -9,7 +9,9 @@ from pathlib import Path
 
 from burstfuse.card.likeness import differ, thumbnail
 from burstfuse.card.shots import Shot
-from burstfuse.runtime.parallel import parallel_map
+from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.parallel import core_count, parallel_map
+from burstfuse.runtime.progress import tracked
 
 Group = Sequence[Shot]
 
@@ -17,6 +19,7 @@ Group = Sequence[Shot]
 _LONGEST_PAUSE_S = 2.0
 _LONGEST_BURST = 64  # A longer run is more likely a sequence of moments than one picture.
 _SAME_EV = 0.12
+_FILES_PER_CORE = 16
 # A dark frame, with its subtraction, takes up to this many times as long as the exposure.
 _DARK_FRAME_SHARE = 1.1
 # No camera's range of shutter times ends between these.
@@ -49,7 +52,12 @@ def group_shots(shots: Sequence[Shot], frames: int | None = None, *, by_scene: b
 
 def _split_by_scene(runs: list[Group]) -> list[Group]:
     compared = [shot for run in runs if len(run) > 1 for shot in run]
-    thumbnails = dict(zip(compared, parallel_map(lambda shot: thumbnail(shot.path), compared, "Grouping"), strict=True))
+    thumbnails: dict[Shot, Floats | None] = {}
+    step = _FILES_PER_CORE * core_count()
+    # A few at a time, so that the app's previews do not queue behind a whole card.
+    for start in tracked(range(0, len(compared), step), "Grouping"):
+        some = compared[start : start + step]
+        thumbnails.update(zip(some, parallel_map(lambda shot: thumbnail(shot.path), some), strict=True))
 
     def new_scenes(run: Group) -> Iterable[int]:
         # One odd frame, such as a flash or a passer-by, does not end a burst.
@@ -58,7 +66,7 @@ def _split_by_scene(runs: list[Group]) -> list[Group]:
             if all(differ(thumbnails[run[a]], thumbnails[run[b]]) for a, b in pairs if a >= 0 and b < len(run)):
                 yield index
 
-    return [part for run in runs for part in _split(run, new_scenes)]
+    return [part for run in tracked(runs, "Comparing scenes") for part in _split(run, new_scenes)]
 
 
 def _roll(shot: Shot) -> Path:

@@ -14,6 +14,7 @@ from burstfuse.formats.read.libraw import opened
 from burstfuse.formats.read.paths import PICTURE_SUFFIXES, RAW_SUFFIXES, natural_key, one_of_each_name, without_copies
 from burstfuse.formats.read.tags import FileTags, read_tags
 from burstfuse.runtime.parallel import parallel_map
+from burstfuse.runtime.progress import stop_if_cancelled
 
 MAX_FILES = 100_000
 # Cameras count to 9999, and start again. Numbers within this reach of both ends show that one has.
@@ -59,6 +60,7 @@ def find_shots(card: Path) -> list[Shot]:
 
     paths: list[Path] = []
     for folder, folders, names in os.walk(card, onerror=unreadable):
+        stop_if_cancelled()
         folders[:] = filter(is_shown, folders)
         files = [Path(folder, name) for name in names if is_shown(name)]
         paths += without_copies([path for path in files if path.suffix.lower() in RAW_SUFFIXES])

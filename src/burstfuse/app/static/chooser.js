@@ -36,7 +36,8 @@ async function visit(folder) {
     const last = found.unlisted || !found.folders.length ? [make("li", { className: "dim" }, rest)] : [];
     byId("chooser-folders").replaceChildren(...found.folders.map(it => entry(it.name, it.path)), ...last);
     Object.assign(byId("chooser-up"), { disabled: !found.parent, onclick: () => visit(found.parent) });
-    Object.assign(note, { className: "dim grow", textContent: found.frames ? `${counted(found.frames, "picture")} here` : "" });
+    const textContent = found.frames ? `${counted(found.frames, "picture")} here` : "";
+    Object.assign(note, { className: "dim grow", textContent });
     path.value = found.path;
     return true;
   } catch (error) {

@@ -49,14 +49,15 @@ function widget(control, onChange) {
 }
 
 const span = control => ({ min: control.least, max: control.most, step: control.step });
+const labelFor = (id, control) => make("label", { htmlFor: id }, control.label);
 const typed = input => input.value == "" ? null : input.valueAsNumber;
 
 const KINDS = {
   slider(control, id, onChange) {
     const set = value => onChange({ [control.name]: value });
-    const range = make("input", { id, type: "range", ...span(control) });
+    const range = make("input", { id, type: "range", ...span(control), ...control.slider });
     const number = make("input", { type: "number", ...span(control), "aria-label": `${control.label}, as a number` });
-    const label = make("label", { htmlFor: id }, control.label);
+    const label = labelFor(id, control);
     const write = value => { number.value = value.toFixed(control.step < 1 ? 2 : 0); };
     range.oninput = () => {
       write(range.valueAsNumber);
@@ -70,12 +71,12 @@ const KINDS = {
   number(control, id, onChange) {
     const input = make("input", { id, type: "number", ...span(control), placeholder: "full size" });
     input.onchange = () => onChange({ [control.name]: typed(input) });
-    return { parts: [make("label", { htmlFor: id }, control.label), input], update: now => { input.value = now.value ?? ""; } };
+    return { parts: [labelFor(id, control), input], update: now => { input.value = now.value ?? ""; } };
   },
 
   switch(control, id, onChange) {
     const input = make("input", { id, type: "checkbox", onchange: () => onChange({ [control.name]: input.checked }) });
-    return { parts: [make("label", { htmlFor: id }, control.label), input], update: now => { input.checked = now.value; } };
+    return { parts: [labelFor(id, control), input], update: now => { input.checked = now.value; } };
   },
 
   choice(control, id, onChange) {

@@ -2,7 +2,7 @@
 
 import { get, thumbnailAddress } from "./api.js";
 import { burst, edits } from "./burst.js";
-import { byId, make } from "./dom.js";
+import { byId, setText } from "./dom.js";
 import { shortcuts } from "./keys.js";
 import { closeBurst, openBurst, openNumber } from "./route.js";
 import { arrivals, layers, magnify, showBurst, showMode, showScale, toggleZoom, viewer, zoomStep } from "./stage.js";
@@ -10,7 +10,7 @@ import { changed, currentBurst, onChange, refresh, state } from "./state.js";
 
 const PAN_PX = 120;
 const modes = [...byId("modes").querySelectorAll("input")];
-let shown = null, title = null, asking = null;
+let shown = null, asking = null;
 
 const neighbour = step => state.library.bursts[state.library.bursts.indexOf(currentBurst()) + step];
 const go = step => neighbour(step) && openBurst(neighbour(step).number);
@@ -32,8 +32,8 @@ function arrow({ key }) {
 function showTitle() {
   const { bursts } = state.library, tile = currentBurst();
   const facts = [`${bursts.indexOf(tile) + 1} of ${bursts.length}`, burst.findings?.camera].filter(Boolean).join(" · ");
-  if (title != tile.name + facts) byId("burst-name").replaceChildren(tile.name, make("span", { className: "dim" }, ` · ${facts}`));
-  title = tile.name + facts;
+  setText(byId("burst-name"), tile.name);
+  setText(byId("burst-facts"), ` · ${facts}`);
   byId("previous").disabled = !neighbour(-1);
   byId("next").disabled = !neighbour(1);
 }

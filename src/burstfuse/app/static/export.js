@@ -19,7 +19,8 @@ const what = new Controls(byId("export-what"), ({ all }) => {
 const controls = new Controls(byId("export-controls"), ({ format, ...changes }) => update({ format, changes }));
 let isAll = false, updated = Promise.resolve();
 
-const request = () => ({ bursts: isAll ? null : state.library.bursts.map(it => it.number).filter(it => state.selected.includes(it)) });
+const selectedInOrder = () => state.library.bursts.map(it => it.number).filter(it => state.selected.includes(it));
+const request = () => ({ bursts: isAll ? null : selectedInOrder() });
 const plan = () => post(`${libraryPath(state.library)}/plan`, request());
 const lastPart = path => path.split(/[\\/]/).at(-1);
 
@@ -62,7 +63,8 @@ function showForm(output) {
 function showPlan({ first, count, is_finished: isFinished, unused, commands }) {
   byId("export-name").textContent = `Writes ${first}` + (count > 1 ? ` and ${counted(count - 1, "other file")}.` : "");
   const lost = unused.length ? ` It leaves out your changes to ${unused.join(", ")}.` : "";
-  byId("export-note").textContent = isFinished ? "" : `This format is for further editing, and holds no finished look.${lost}`;
+  const note = `This format is for further editing, and holds no finished look.${lost}`;
+  byId("export-note").textContent = isFinished ? "" : note;
   byId("export-command").textContent = commands.join("\n");
 }
 

@@ -25,7 +25,10 @@ function item(frame, place, found, isReference) {
     title: chosen ? "Let burstfuse choose again" : "Show this frame's moment and framing",
     onclick: () => rearrange("reference", chosen ? {} : { file, index }),
   });
-  const use = button("use", isOut ? "Put back" : "Leave out", { onclick: () => rearrange("leave-out", { file, is_out: !isOut }) });
+  const use = button("use", isOut ? "Put back" : "Leave out", {
+    onclick: () => rearrange("leave-out", { file, is_out: !isOut }),
+  });
+  const outcome = isOut ? "Left out" : found ? measured(found) : "\u00a0";
   const split = place > 0 && index == 0 && button("split", "Split", {
     className: "split",
     title: "Start a new burst here",
@@ -36,7 +39,7 @@ function item(frame, place, found, isReference) {
     {},
     make("p", { className: "cut", title: name }, name),
     make("p", { className: "dim cut" }, stated || "Exposure not stated"),
-    make("p", { className: `cut ${found && found.share == null ? "warning" : "dim"}` }, isOut ? "Left out" : found ? measured(found) : "\u00a0"),
+    make("p", { className: `cut ${found && found.share == null ? "warning" : "dim"}` }, outcome),
     make("div", { className: "row" }, reference, use),
   );
   const className = `frame ${isOut ? "out" : ""} ${isReference ? "reference" : ""}`;

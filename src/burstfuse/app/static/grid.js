@@ -19,7 +19,7 @@ function tile(burst, outcome) {
     [counted(burst.frames, "frame") + (burst.stops >= 0.5 ? ` · ${burst.stops} EV` : ""), ""],
     burst.adjusted && !EXPORTED[outcome] && ["Adjusted", "warning"],
     EXPORTED[outcome],
-  ].filter(Boolean);
+  ].filter(Boolean).map(([text, kind]) => make("span", { className: `badge ${kind}` }, text));
   const facts = [burst.left_out && `${burst.left_out} left out`, burst.time, burst.folder].filter(Boolean).join(" · ");
   return make(
     "div",
@@ -35,7 +35,7 @@ function tile(burst, outcome) {
       : thumbnail(thumbnailAddress(state.library, burst.cover)),
     make("p", { className: "cut" }, burst.name),
     make("p", { className: "dim small cut" }, facts),
-    make("div", { className: "badges" }, ...badges.map(([text, kind]) => make("span", { className: `badge ${kind}` }, text))),
+    make("div", { className: "badges" }, ...badges),
   );
 }
 

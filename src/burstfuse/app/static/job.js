@@ -22,7 +22,8 @@ function summary({ running, cancelled, error, counts, total, current, words, fol
 function line({ name, state: outcome, lines: notes }) {
   if (outcome == "failed") return make("li", { className: "error" }, `${name} was not written: ${notes[0]}`);
   const text = outcome == "skipped" ? `${name} exists, and was skipped.` : `${name} was written.`;
-  return make("li", { className: "dim" }, text, notes.length && make("span", { className: "warning" }, ` ${notes.join(" ")}`));
+  const noted = notes.map(note => make("span", { className: "warning" }, ` ${note}`));
+  return make("li", { className: "dim" }, text, ...noted);
 }
 
 function expand(isOpen) {

@@ -88,8 +88,8 @@ export class Layers {
       this.#detail && { name: `${side}-detail`, before: side == "before", part: this.#detail },
       { name: side, before: side == "before" },
     ]).filter(Boolean);
-    const isStale = ({ name, part }) => this.pictures.get(name)?.look != this.#edits.look || this.pictures.get(name).part != part;
-    const stale = wanted.find(isStale);
+    const isFresh = (held, part) => held?.look == this.#edits.look && held.part == part;
+    const stale = wanted.find(it => !isFresh(this.pictures.get(it.name), it.part));
     if (stale) return ever || !stale.part || this.#rested.view ? { ...stale, quick: true } : null;
     if (this.#mode == "moved" && this.pictures.get("moved")?.merge != this.#edits.merge) return { name: "moved" };
     return (ever || this.#rested.look) && wanted.find(it => this.pictures.get(it.name).provisional);
@@ -103,7 +103,8 @@ export class Layers {
     let arrived;
     this.#onUpdate();
     try {
-      const found = await picture(`${this.#path}/${name == "moved" ? "movement" : "picture"}`, { ...part, before, quick }, signal);
+      const path = `${this.#path}/${name == "moved" ? "movement" : "picture"}`;
+      const found = await picture(path, { ...part, before, quick }, signal);
       signal.throwIfAborted();
       this.#drop(name);
       this.pictures.set(arrived = name, { ...found, ...edits, part });

@@ -31,7 +31,8 @@ function setBalance(changes) {
 function showBalance({ wb }, findings) {
   const asShot = findings?.as_shot, refusal = asShot ? null : findings ? "The frames are monochrome." : "Not merged yet.";
   shifts = shiftsOf(asShot && wb, asShot);
-  balance.show(BALANCE.map(it => ({ ...it, kind: "slider", step: 0.01, value: shifts[it.name], changed: shifts[it.name], refusal })));
+  const shared = { kind: "slider", step: 0.01, refusal };
+  balance.show(BALANCE.map(it => ({ ...it, ...shared, value: shifts[it.name], changed: shifts[it.name] })));
   setText(byId("wb-gains"), wb ? `R ${wb[0].toFixed(2)}, B ${wb[1].toFixed(2)}` : "as shot");
 }
 

@@ -90,13 +90,15 @@ function paint(canvas, names) {
   if (canvas.width != width || canvas.height != height) Object.assign(canvas, { width, height });
   const context = canvas.getContext("2d"), place = viewer.placement;
   const [left, top] = [place.left, place.top].map(edge => Math.round(edge * devicePixelRatio));
+  const sides = [place.width, place.height].map(side => side * devicePixelRatio);
   context.clearRect(0, 0, width, height);
   for (const name of names.filter(it => layers.pictures.has(it))) {
     const { bitmap, view, part } = layers.pictures.get(name);
-    const [x0, y0, x1, y1] = view.map((share, side) => Math.round(share * (side % 2 ? place.height : place.width) * devicePixelRatio));
+    const [x0, y0, x1, y1] = view.map((share, side) => Math.round(share * sides[side % 2]));
     const area = [left + x0, top + y0, x1 - x0, y1 - y0];
     if (name == "moved") greyOut(context, area);
-    context.imageSmoothingEnabled = !(part?.reduction <= 1) || magnification() < 1.99;  // From 200%, pixels are shown as such.
+    const showsPixels = part?.reduction <= 1 && magnification() > 1.99;
+    context.imageSmoothingEnabled = !showsPixels;
     context.imageSmoothingQuality = area[2] < bitmap.width / 2 ? "medium" : "low";
     context.drawImage(bitmap, ...area);
   }

@@ -22,13 +22,16 @@ function situation(scan) {
   if (!scan) {
     return [
       "One clean picture from every burst",
-      "Open a memory card or a folder of RAW files or JPEGs. burstfuse finds the bursts and brackets in it, and never changes your files.",
+      "Open a memory card or a folder of RAW files or JPEGs. " +
+        "burstfuse finds the bursts and brackets in it, and never changes your files.",
       [["Choose a card or folder…", chooseAndOpen]],
     ];
   }
   if (scan.running) return ["Looking for bursts", scan.folder, []];
   if (scan.error) return ["This folder cannot be opened", scan.error, [another]];
-  if (scan.loose < 2) return ["No bursts here", "There are no RAW files and no bursts of pictures in this folder or below it.", [another]];
+  if (scan.loose < 2) {
+    return ["No bursts here", "There are no RAW files and no bursts of pictures in this folder or below it.", [another]];
+  }
   return [
     "No bursts here",
     `This folder has ${counted(scan.loose, "picture")}, but nothing in them says that they were taken together.`,
