@@ -2,7 +2,6 @@
 
 import os
 import re
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from burstfuse.card.grouping import group_shots
+from burstfuse.card.naming import frame_count, result_paths, worth_merging
 from burstfuse.card.shots import find_shots
 from burstfuse.core.burst import Burst
 from burstfuse.errors import BurstfuseError, InputError
@@ -17,7 +17,6 @@ from burstfuse.formats.read.paths import natural_key
 from burstfuse.formats.write.target import make_folder, remove_leftovers
 from burstfuse.runtime.progress import tracked, watch
 
-_LONGEST_NAME_BYTES = 251  # Most file systems allow 255, and editors add ".xmp".
 _RESULT_NAME = re.compile(r"[^.].*_x[0-9]+\.(dng|exr|tif|jpg|png)", re.DOTALL)
 
 
@@ -35,38 +34,14 @@ class Job:
 
 
 def plan_jobs(card: Path, folder: Path, suffix: str, *, frames: int | None = None) -> list[Job]:
-    """Return the card's bursts, each with its place in `folder`.
-
-    A result is named by its first frame, that frame's time and the number of frames. Another card, on which the
-    camera has used the same names again, is therefore never taken for done.
-    """
-    jobs = []
-    # A lone picture is finished already.
-    groups = [it for it in group_shots(find_shots(card), frames) if len(it) > 1 or not it[0].is_picture]
+    """Return the card's bursts, each with its place in `folder`."""
+    groups = worth_merging(group_shots(find_shots(card), frames))
     if not groups:
         raise InputError(f"{card} holds no RAW files and no bursts of pictures; check the path.")
-    for group in groups:
-        first = group[0]
-        time = f"_{first.time:%Y%m%d-%H%M%S}" if first.time else ""
-        count = sum(shot.frames for shot in group)
-        output = (
-            folder / first.path.parent.relative_to(card) / _fitted_name(first.path.stem, f"{time}_x{count}.{suffix}")
-        )
-        jobs.append(Job(frames=tuple(shot.path for shot in group), count=count, output=output))
-    taken: dict[Path, Job] = {}
-    for job in jobs:
-        if (other := taken.setdefault(job.output, job)) is not job:
-            raise InputError(f"{job.frames[0]} and {other.frames[0]} would give results of one name; rename one.")
-    return jobs
-
-
-def _fitted_name(stem: str, ending: str) -> str:
-    """Cut a stem that would make the name too long for a file system. A checksum keeps such names apart."""
-    if len(os.fsencode(stem + ending)) > _LONGEST_NAME_BYTES:
-        ending = f"~{zlib.crc32(os.fsencode(stem)):08x}{ending}"
-    while len(os.fsencode(stem + ending)) > _LONGEST_NAME_BYTES:
-        stem = stem[:-1]
-    return stem + ending
+    return [
+        Job(frames=tuple(shot.path for shot in group), count=frame_count(group), output=output)
+        for group, output in zip(groups, result_paths(groups, card, folder, suffix), strict=True)
+    ]
 
 
 def find_results(folder: Path) -> list[Path]:
