@@ -1,13 +1,18 @@
 """How much more blurred one aligned frame is than another."""
 
-import cv2
+import math
+
 import numpy as np
 
 from burstfuse.align.patches import Evidence
 from burstfuse.align.pyramid import PATCH, Level
 from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.filters import PHASES, lanczos_taps
+from burstfuse.runtime.jit import kernel, loop
 
 _PATCHES = 400
+_SIDE, _LOBES = PATCH + 4, 4  # A patch is read with two more pixels on every side.
+_LANCZOS = lanczos_taps(_LOBES)
 
 
 def relative_blur(level: Level, flow_yx_px: Floats, evidence: Evidence) -> float:
@@ -21,24 +26,65 @@ def relative_blur(level: Level, flow_yx_px: Floats, evidence: Evidence) -> float
     count = min(_PATCHES, merit.size // 4, int((merit > 4).sum()))
     if count < 3:
         return 0.0
-    rows, columns = np.unravel_index(np.argpartition(merit.ravel(), -count)[-count:], merit.shape)
-    grid = np.mgrid[-2 : PATCH + 2, -2 : PATCH + 2][:, None] + PATCH * np.stack([rows, columns])[..., None, None]
-    fixed = _sample(level.fixed, grid)
-    moving = _sample(level.moving, grid + flow_yx_px[:, rows, columns, None, None] / level.scale)
-    # This blend's noise is uncorrelated with that of the difference, so noise does not pass for blur.
-    blend = fixed + level.share * (moving - fixed)
-    laplacian = (
-        blend[:, :-2, 1:-1] + blend[:, 2:, 1:-1] + blend[:, 1:-1, :-2] + blend[:, 1:-1, 2:] - 4 * blend[:, 1:-1, 1:-1]
-    )
-    # Contrast enters the fit too, so that a wrong exposure ratio does not pass for blur either.
-    planes = np.stack([laplacian, blend[:, 1:-1, 1:-1], (moving - fixed)[:, 1:-1, 1:-1]]).astype(np.float64)
-    planes -= planes.mean((2, 3), keepdims=True)
-    planes /= np.sqrt(np.maximum(evidence.residual[rows, columns], 1))[:, None, None]
-    moments = np.einsum("apyx,bpyx->ab", planes, planes)
+    moments = _moments(level, flow_yx_px, evidence.residual, np.argpartition(merit.ravel(), -count)[-count:])
     slope = np.linalg.lstsq(moments[:2, :2], moments[:2, 2])[0][0]
     return float(2 * slope * level.scale**2)
 
 
-def _sample(image: Floats, grid_yx: Array) -> Floats:
-    y, x = grid_yx.reshape(2, grid_yx.shape[1], -1).astype(np.float32)
-    return cv2.remap(image, x, y, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE).reshape(grid_yx.shape[1:])
+@kernel
+def _moments(level: Level, flow_yx_px: Floats, residual: Floats, nodes: Array) -> Array:
+    """Return the (3, 3) covariances of the Laplacian, the level and the difference, summed over the given patches.
+
+    The level enters the fit so that a wrong exposure ratio does not pass for blur.
+    """
+    moments, planes, count = np.zeros((3, 3)), np.empty((3, (_SIDE - 2) ** 2)), (_SIDE - 2) ** 2
+    for node in nodes:
+        row, column = divmod(node, residual.shape[1])
+        top, left, shift = PATCH * row - 2, PATCH * column - 2, flow_yx_px[:, row, column]
+        blend = _patch(level.fixed, top, left, _SIDE)
+        step = _shifted_patch(level.moving, top + shift[0] / level.scale, left + shift[1] / level.scale)
+        for y, x in np.ndindex(_SIDE, _SIDE):
+            step[y, x] -= blend[y, x]
+            # This blend's noise is uncorrelated with that of the difference, so noise does not pass for blur.
+            blend[y, x] += level.share * step[y, x]
+        for at in range(count):
+            y, x = 1 + at // (_SIDE - 2), 1 + at % (_SIDE - 2)
+            around = blend[y - 1, x] + blend[y + 1, x] + blend[y, x - 1] + blend[y, x + 1]
+            planes[0, at], planes[1, at], planes[2, at] = around - 4 * blend[y, x], blend[y, x], step[y, x]
+        for i, j in np.ndindex(3, 3):
+            products = ours = theirs = 0.0
+            for at in range(count):
+                products, ours, theirs = (
+                    products + planes[i, at] * planes[j, at],
+                    ours + planes[i, at],
+                    theirs + planes[j, at],
+                )
+            moments[i, j] += (products - ours * theirs / count) / max(residual[row, column], 1)
+    return moments
+
+
+@loop
+def _patch(image: Floats, top: int, left: int, side: int) -> Floats:
+    """Return a square of an image, whose edges repeat."""
+    patch = np.empty((side, side), np.float32)
+    for y in range(side):
+        line = image[min(max(top + y, 0), len(image) - 1)]
+        for x in range(side):
+            patch[y, x] = line[min(max(left + x, 0), len(line) - 1)]
+    return patch
+
+
+@loop
+def _shifted_patch(image: Floats, top: float, left: float) -> Floats:
+    """Return a patch that starts between pixels, by Lanczos interpolation."""
+    patch = _patch(image, math.floor(top) + 1 - _LOBES, math.floor(left) + 1 - _LOBES, _SIDE + 2 * _LOBES - 1)
+    for start in (top, left):  # Each pass filters down the columns, and transposes.
+        taps, out = _LANCZOS[int(start % 1 * PHASES + 0.5)], np.empty((patch.shape[1], _SIDE), np.float32)
+        for x in range(len(out)):
+            for y in range(_SIDE):
+                value = np.float32(0)
+                for tap in range(2 * _LOBES):
+                    value += taps[tap] * patch[y + tap, x]
+                out[x, y] = value
+        patch = out
+    return patch

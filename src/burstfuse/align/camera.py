@@ -1,6 +1,8 @@
 """The motion of the whole frame: a homography, in the eight-term form that is linear in its parameters."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
@@ -24,6 +26,10 @@ for _term, _parts in enumerate(
 ):
     for _axis, _power, _sign in _parts:
         _TERMS[_term, _axis, _power] = _sign
+_Y_POWER, _X_POWER = np.array([0, 1, 0, 2, 1, 0]), np.array([0, 0, 1, 0, 1, 2])
+# The same by term, axis, power of y and power of x.
+_BY_POWER = np.zeros((8, 2, 3, 3))
+_BY_POWER[..., _Y_POWER, _X_POWER] = _TERMS
 # What a hand-held camera does, in half-diagonals.
 _PRIOR_SPREAD = np.array([0.1, 0.1, 0.03, 0.01, 0.005, 0.005, 0.005, 0.005])
 # Chi-squared with eight degrees of freedom passes this about once in 100,000 times.
@@ -46,18 +52,15 @@ class CameraMotion:
 
     def flow(self, level: Level) -> Floats:
         """Return the (2, rows, columns) flow at a level's nodes."""
-        rows, columns = self._powers(level)
-        grid = np.zeros((2, 3, 3))
-        grid[:, _Y_POWER, _X_POWER] = np.tensordot(self.terms, _TERMS, 1)
-        return (rows[:, :3] @ grid @ columns[:, :3].T).astype(np.float32)
+        rows, columns = _powers(self.shape, level.nodes, level.scale)
+        grid = (self.terms @ _BY_POWER.reshape(8, -1)).reshape(2, 3, 3)
+        return (rows[:, :3] @ grid).astype(np.float32) @ columns[:, :3].T.astype(np.float32)
 
     def updated(self, prior: "CameraMotion", level: Level, normal: Floats) -> "CameraMotion":
         """Return `prior` combined with evidence that was measured at this motion."""
-        rows, columns = self._powers(level)
-        moments = rows.T @ normal.astype(np.float64) @ columns
-        second = moments[HESSIAN, _Y_POWER[:, None] + _Y_POWER, _X_POWER[:, None] + _X_POWER][[[0, 1], [1, 2]],]
-        hessian = np.einsum("sap,abpq,tbq->st", _TERMS, second, _TERMS)
-        pull = np.einsum("sap,ap->s", _TERMS, moments[PULL, _Y_POWER, _X_POWER])
+        rows, columns = _powers(self.shape, level.nodes, level.scale)
+        moments = rows.T @ normal @ columns
+        hessian, pull = _TO_HESSIAN @ moments[HESSIAN].ravel(), _BY_POWER.reshape(8, -1) @ moments[PULL, :3, :3].ravel()
         precision = prior.precision + hessian
         step = np.linalg.lstsq(precision, pull + prior.precision @ (prior.terms - self.terms))[0]
         return CameraMotion(terms=self.terms + step, precision=precision, shape=self.shape)
@@ -71,13 +74,22 @@ class CameraMotion:
     def is_significant(self) -> bool:
         return bool(self.terms @ self.precision @ self.terms > _SIGNIFICANT)
 
-    def _powers(self, level: Level) -> list[Array]:
-        radius = np.hypot(*self.shape) / 2
-        axes = [
-            ((np.arange(n) + 0.5) * PATCH * level.scale - side / 2)
-            for n, side in zip(level.nodes, self.shape, strict=True)
-        ]
-        return [np.vander(axis / radius, 5, increasing=True) for axis in axes]
+
+@lru_cache(32)
+def _powers(shape: tuple[int, int], nodes: tuple[int, int], scale: int) -> list[Array]:
+    """Return the powers up to the fourth of the nodes' y, and of their x."""
+    axes = ((np.arange(count) + 0.5) * PATCH * scale - side / 2 for count, side in zip(nodes, shape, strict=True))
+    return [np.vander(axis / (np.hypot(*shape) / 2), 5, increasing=True) for axis in axes]
 
 
-_Y_POWER, _X_POWER = np.array([0, 1, 0, 2, 1, 0]), np.array([0, 0, 1, 0, 1, 2])
+def _hessian_of_moments() -> Array:
+    """Return (8, 8, 75): what each moment of the nodes' Hessians adds to that of the terms."""
+    shares, parts = np.zeros((8, 8, 3, 5, 5)), np.argwhere(_BY_POWER).tolist()
+    for (first, axis, y, x), (second, other, i, j) in product(parts, repeat=2):
+        shares[first, second, axis + other, y + i, x + j] += (
+            _BY_POWER[first, axis, y, x] * _BY_POWER[second, other, i, j]
+        )
+    return shares.reshape(8, 8, -1)
+
+
+_TO_HESSIAN = _hessian_of_moments()

@@ -17,13 +17,12 @@ from burstfuse.align.cells import BLUE, GREEN, RED
 from burstfuse.align.greens import GREEN_REACH, interpolated_green
 from burstfuse.calibrate.fringes import ACROSS, CUBIC, DOWN, LINEAR, reach_px
 from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.filters import PHASES, lanczos_taps
 from burstfuse.runtime.jit import helper, kernel, loop
 from burstfuse.runtime.lanes import LANES, Lanes, counting, load, runs, sqrt, store, where
 
-_LOBES, _PHASES = 3, 64
-_DISTANCES = np.arange(1 - _LOBES, _LOBES + 1) - np.linspace(0, 1, _PHASES + 1)[:, None]
-_WINDOWED = np.sinc(_DISTANCES) * np.sinc(_DISTANCES / _LOBES)
-_LANCZOS = (_WINDOWED / _WINDOWED.sum(1, keepdims=True)).astype(np.float32)
+_LOBES = 3
+_LANCZOS = lanczos_taps(_LOBES)
 _MOST_RATIO, _SLIGHT_PX = 3.0, 1.0
 # This much of what a red or blue sample shows beyond green is taken for detail that green has missed. The rest is hue.
 _DETAIL_SHARE = 0.75
@@ -128,7 +127,7 @@ def _shift_green(green: Floats, sites: Array, colour: int, lens: _Lens, margin: 
         for x in starts if _holds(sites, y, colour) else starts[:0]:
             down, across = _shift(lens, y, x)
             top, left = math.floor(-down), math.floor(-across)
-            row_phase, column_phase = int((-down - top) * _PHASES + 0.5), int((-across - left) * _PHASES + 0.5)
+            row_phase, column_phase = int((-down - top) * PHASES + 0.5), int((-across - left) * PHASES + 0.5)
             top, left, sums = y + top + 1 - _LOBES, x + left + 1 - _LOBES, counting(0) * 0
             for i in range(2 * _LOBES):
                 line = sums * 0

@@ -6,11 +6,12 @@ import numpy as np
 
 from burstfuse.align.pyramid import PATCH, Level
 from burstfuse.runtime.arrays import Array, Floats
-from burstfuse.runtime.jit import helper, kernel
+from burstfuse.runtime.filters import flat
+from burstfuse.runtime.jit import helper, kernel, loop
 from burstfuse.runtime.lanes import Lanes, counting, total, two_rows
 
-# The planes of the normal equations H u = pull, and then two more of `_patch_sums`.
-YY, YX, XX, PULL_Y, PULL_X, _RESIDUAL, _CONTRAST = range(7)
+# The planes of the normal equations H u = pull, and then the rest of the `Evidence`.
+YY, YX, XX, PULL_Y, PULL_X, _RESIDUAL, _CONTRAST, _MISMATCH, _PLANES = range(9)
 HESSIAN, PULL = slice(YY, PULL_Y), slice(PULL_Y, _RESIDUAL)
 # Filtered noise is correlated: gradients meet about this much of the density that it has at zero frequency.
 _GRADIENT_DENSITY = 0.7
@@ -27,60 +28,70 @@ class Evidence:
         normal: (5, rows, columns): `HESSIAN` and `PULL`.
         residual: The variance of the patches' difference, over that of noise.
         contrast: The sum of the two patches' variances, over that of noise. It is 0 outside the frame.
+        mismatch: 0 where the patches agree, and about 1 where they are unrelated.
     """
 
     normal: Floats
     residual: Floats
     contrast: Floats
-
-    @property
-    def mismatch(self) -> Floats:
-        """0 where the patches agree, and about 1 where they are unrelated."""
-        return np.maximum(self.residual - _NOISE_RESIDUAL, 0) / (self.contrast + 1)
+    mismatch: Floats
 
 
 def measure(level: Level, flow_yx_px: Floats, active: Array | None = None) -> Evidence:
     """Compare the fixed image with the moving one displaced by (2, rows, columns) flow, at the `active` nodes."""
-    out = np.zeros((_CONTRAST + 1, *level.nodes), np.float32)
     active = np.ones(level.nodes, bool) if active is None else active
-    flow = np.ascontiguousarray(flow_yx_px / level.scale, np.float32)
-    _patch_sums(level.fixed, level.moving, flow, active, np.float32(level.share), out)
-    normal, residual, contrast = (
-        out[:_RESIDUAL],
-        out[_RESIDUAL] / np.float32(level.noise),
-        out[_CONTRAST] / np.float32(level.noise),
-    )
-    evidence = Evidence(normal=normal, residual=residual, contrast=contrast)
-
-    # Noise has gradients too, but they say nothing about motion.
-    real = np.maximum(1 - np.float32(2 * PATCH**2 * level.gradient_noise) / (normal[YY] + normal[XX] + 1e-12), 0)
-    precision = (
-        np.float32(level.scale**2 / _GRADIENT_DENSITY)
-        / np.maximum(residual, 1)
-        / (1 + (evidence.mismatch / _DOUBTFUL_MISMATCH) ** 2)
-    )
-    normal[HESSIAN] *= precision * real**2 / level.scale**2
-    normal[PULL] *= precision * real / level.scale
-    return evidence
-
-
-def after_step(normal: Floats, step_yx_px: Array) -> None:
-    """Update the pull in place for a step that has been taken."""
-    normal[PULL_Y] -= normal[YY] * step_yx_px[0] + normal[YX] * step_yx_px[1]
-    normal[PULL_X] -= normal[YX] * step_yx_px[0] + normal[XX] * step_yx_px[1]
-
-
-def solve(normal: Array, damping: float) -> Array:
-    """Return the most likely (2, ...) step under a prior of precision `damping`."""
-    yy, yx, xx = normal[YY] + damping, normal[YX], normal[XX] + damping
-    determinant = np.maximum(yy * xx - yx * yx, 1e-5 * yy * xx + 1e-20)
-    return (
-        np.stack([xx * normal[PULL_Y] - yx * normal[PULL_X], yy * normal[PULL_X] - yx * normal[PULL_Y]]) / determinant
-    )
+    out = _evidence(level, np.ascontiguousarray(flow_yx_px, np.float32), active)
+    return Evidence(normal=out[:_RESIDUAL], residual=out[_RESIDUAL], contrast=out[_CONTRAST], mismatch=out[_MISMATCH])
 
 
 @kernel
-def _patch_sums(fixed: Floats, moving: Floats, flow: Floats, active: Array, share: np.float32, out: Floats) -> None:
+def _evidence(level: Level, flow_yx_px: Floats, active: Array) -> Floats:
+    """Sum over each patch, and weigh the sums by how far they can be believed."""
+    out, one, zero = np.zeros((_PLANES, *active.shape), np.float32), np.float32(1), np.float32(0)
+    _patch_sums(
+        level.fixed, level.moving, flow_yx_px, np.float32(1 / level.scale), active, np.float32(level.share), out
+    )
+    planes, per_noise = flat(out), np.float32(1 / level.noise)
+    for i in range(active.size):
+        residual, contrast = planes[_RESIDUAL, i] * per_noise, planes[_CONTRAST, i] * per_noise
+        mismatch = max(residual - np.float32(_NOISE_RESIDUAL), zero) / (contrast + one)
+        planes[_RESIDUAL, i], planes[_CONTRAST, i], planes[_MISMATCH, i] = residual, contrast, mismatch
+        # Noise has gradients too, but they say nothing about motion.
+        energy = planes[YY, i] + planes[XX, i] + np.float32(1e-12)
+        real = max(one - np.float32(2 * PATCH**2 * level.gradient_noise) / energy, zero)
+        doubt = max(residual, one) * (one + (mismatch * np.float32(1 / _DOUBTFUL_MISMATCH)) ** 2)
+        worth = real / (np.float32(_GRADIENT_DENSITY) * doubt)
+        for plane in range(_RESIDUAL):
+            planes[plane, i] *= worth * (real if plane < PULL_Y else np.float32(level.scale))
+    return out
+
+
+@kernel
+def after_step(normal: Floats, step_yx_px: Floats) -> None:
+    """Update the pull in place for a step that has been taken."""
+    planes, down, across = flat(normal), flat(step_yx_px)[0], flat(step_yx_px)[1]
+    for i in range(len(down)):
+        planes[PULL_Y, i] -= planes[YY, i] * down[i] + planes[YX, i] * across[i]
+        planes[PULL_X, i] -= planes[YX, i] * down[i] + planes[XX, i] * across[i]
+
+
+@kernel
+def solve(normal: Floats, damping: float) -> Floats:
+    """Return the most likely (2, rows, columns) step under a prior of precision `damping`."""
+    step, planes = np.empty((2, *normal.shape[1:]), np.float32), flat(normal)
+    down, across = flat(step)[0], flat(step)[1]
+    for i in range(len(down)):
+        yy, yx, xx = planes[YY, i] + damping, np.float64(planes[YX, i]), planes[XX, i] + damping
+        determinant = max(yy * xx - yx * yx, 1e-5 * yy * xx + 1e-20)
+        down[i] = (xx * planes[PULL_Y, i] - yx * planes[PULL_X, i]) / determinant
+        across[i] = (yy * planes[PULL_X, i] - yx * planes[PULL_Y, i]) / determinant
+    return step
+
+
+@loop
+def _patch_sums(
+    fixed: Floats, moving: Floats, flow: Floats, per_px: np.float32, active: Array, share: np.float32, out: Floats
+) -> None:
     """Sum, per patch, g g' and g d, where g is the gradient of the two images' blend and d their difference."""
     height, width = fixed.shape
     side = PATCH + 2
@@ -88,13 +99,14 @@ def _patch_sums(fixed: Floats, moving: Floats, flow: Floats, active: Array, shar
     for i in range(out.shape[1]):
         for j in range(out.shape[2]):
             # Patches at the border slide inwards, far enough for both images to cover them.
-            shift_y, shift_x = int(np.floor(flow[0, i, j])), int(np.floor(flow[1, i, j]))
+            down, across = flow[0, i, j] * per_px, flow[1, i, j] * per_px
+            shift_y, shift_x = int(np.floor(down)), int(np.floor(across))
             top = min(max(i * PATCH - 1, 0, -shift_y), height - side, height - side - 1 - shift_y)
             left = min(max(j * PATCH - 1, 0, -shift_x), width - side, width - side - 1 - shift_x)
             slide = max(abs(top - i * PATCH), abs(left - j * PATCH))
             if not active[i, j] or slide > PATCH - 2 or min(top, left, top + shift_y, left + shift_x) < 0:
                 continue
-            motion = shift_y, shift_x, flow[0, i, j] - np.float32(shift_y), flow[1, i, j] - np.float32(shift_x)
+            motion = shift_y, shift_x, down - np.float32(shift_y), across - np.float32(shift_x)
             origin, x = fixed[top + side // 2, left + side // 2], left + 1
             yy = yx = xx = yd = xd = sum_y = sum_x = sum_d = dd = sum_b = bb = bd = counting(0) * 0
             for y in range(top + 1, top + 1 + PATCH, 2):

@@ -1,6 +1,8 @@
 """Grey pyramids of two frames, made comparable: equal brightness, equal clipping and even noise."""
 
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,13 +17,12 @@ from burstfuse.runtime.jit import kernel
 
 PATCH = 8
 _SMALLEST_SIDE = 48
-_NO_CEILING = 1e30
+NO_CEILING = 1e30
 _NEARLY_CLIPPED = 0.65  # Grey is still this dark where only green has clipped.
 MUCH_SHORTER = 0.8  # An exposure under this share of another is a step of a bracket, and not a drifting shutter.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Level:
+class Level(NamedTuple):
     """Two images whose difference would have unit noise at the sensor's resolution.
 
     Attributes:
@@ -74,17 +75,12 @@ def build_pair(fixed: Frame, fixed_sensor: Sensor, moving: Frame, moving_sensor:
 
     typical = 0.1 * ceiling
     share = float(fixed_noise.variance(typical) / (shot * typical + read_variance))
-    taps = np.array([1, 3, 3, 1]) / 8
-    response = np.convolve(taps, [1 / 3, 0, 1 / 3, 0, 1 / 3]) if fixed.period == 6 else taps
     levels: list[Level] = []
     while not levels or min(images[0].shape) >= 2 * _SMALLEST_SIDE:
-        scale = 2 << len(levels)
         if levels:
             images = [halve(image) for image in images]
-            response = np.convolve(response, np.kron(taps, np.arange(scale // 2) == 0))
-        slope = np.convolve(response, np.kron([0.5, 0, -0.5], np.arange(scale) == 0))
-        energy = float(response @ response)
-        gradient_noise = share * (1 - share) * energy * float(slope @ slope)
+        scale, (energy, slope_energy) = 2 << len(levels), _energies(fixed.period, len(levels))
+        gradient_noise = share * (1 - share) * energy * slope_energy
         levels.append(
             Level(
                 fixed=images[0],
@@ -100,18 +96,29 @@ def build_pair(fixed: Frame, fixed_sensor: Sensor, moving: Frame, moving_sensor:
     return Pair(levels=tuple(levels), bright=float(bright[0]) if ratio < MUCH_SHORTER else None)
 
 
-def halve(image: Array, ceiling: float = _NO_CEILING) -> Floats:
+@cache
+def _energies(period: int, depth: int) -> tuple[float, float]:
+    """Return the sums of the squared taps, along one axis, that give a level's pixel and its central difference."""
+    taps = np.array([1, 3, 3, 1]) / 8
+    response = np.convolve(taps, [1 / 3, 0, 1 / 3, 0, 1 / 3]) if period == 6 else taps
+    for level in range(1, depth + 1):
+        response = np.convolve(response, np.kron(taps, np.arange(1 << level) == 0))
+    slope = np.convolve(response, np.kron([0.5, 0, -0.5], np.arange(2 << depth) == 0))
+    return float(response @ response), float(slope @ slope)
+
+
+def halve(image: Array, ceiling: float = NO_CEILING) -> Floats:
     """Cut at `ceiling`, filter by (1, 3, 3, 1) and keep every second pixel. That also turns Bayer into grey."""
     half = np.empty(((image.shape[0] + 1) // 2, (image.shape[1] + 1) // 2), np.float32)
-    _halve(image, np.float32(ceiling), np.empty(image.shape[1] + 3, np.float32), half)
+    halve_into(image, np.float32(ceiling), half)
     return half
 
 
 @kernel
-def _halve(image: Array, ceiling: np.float32, line: Floats, half: Floats) -> None:
-    """Filter four rows into `line`, and that into a row of `half`."""
+def halve_into(image: Array, ceiling: np.float32, half: Floats) -> None:
+    """Filter four rows into one line, and that into a row of `half`."""
     height, width = image.shape
-    three = np.float32(3)
+    three, line = np.float32(3), np.empty(width + 3, np.float32)
     inner = line[1:]
     for y in range(half.shape[0]):
         # Mirrored about the edge pixel, which keeps the pattern's phase.

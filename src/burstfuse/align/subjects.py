@@ -69,7 +69,7 @@ def _refine(level: Level, flow: Floats, active: Array) -> Floats:
     pooled = _similar_neighbours(flow, active, normal).astype(np.float64)
     pooled[PULL_Y] -= pooled[YY] * flow[0] + pooled[YX] * flow[1]
     pooled[PULL_X] -= pooled[YX] * flow[0] + pooled[XX] * flow[1]
-    return flow + np.clip(solve(pooled, 0.25), -2, 2).astype(np.float32)
+    return flow + np.clip(solve(pooled.astype(np.float32), 0.25), -2, 2)
 
 
 def _similar_neighbours(flow: Floats, active: Array, planes: Floats) -> Floats:

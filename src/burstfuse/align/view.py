@@ -229,7 +229,7 @@ def _across(lines: Floats, line: int, cell: int) -> Lanes:
 def _warp_cells(own: Floats, positions: Floats, extent: tuple[int, ...], cells: Floats) -> None:
     """Resample the window's `own` cells bilinearly. `extent` is the frame's top, left, bottom and right in it."""
     stride, starts = own.shape[2], runs(0, cells.shape[2])
-    top, left, bottom, right = extent[0] - 0.5, extent[1] - 0.5, extent[2] - 1, extent[3] - 1
+    top, left, bottom, right = extent[0] - 0.5, extent[1] - 0.5, extent[2] - 1.5, extent[3] - 1.5
     for row in range(cells.shape[1]):
         for column in starts:
             y, x = load(positions, (0, row, column)), load(positions, (1, row, column))

@@ -8,6 +8,7 @@ import numpy as np
 
 from burstfuse.calibrate.exposure import Patches
 from burstfuse.runtime.arrays import Array
+from burstfuse.runtime.jit import kernel
 
 PEERS = 4  # The frames that each one is compared with.
 # Two frames differ in a patch when they are this many standard errors apart, and this share of the light.
@@ -25,14 +26,7 @@ def odd_shares(
     @cache
     def compare(first: int, second: int) -> tuple[Array, Array]:
         """Return where two frames differ, and where they agree."""
-        a, b, ratio = patches[first], patches[second], exposures[first] / exposures[second]
-        # Mostly the smaller slip, because garbage is rough enough to excuse itself.
-        slips = a.slip, ratio**2 * b.slip
-        variance = a.noise + ratio**2 * b.noise + 2 * np.minimum(*slips) + 0.2 * np.maximum(*slips)
-        room = _SIGMAS * np.sqrt(variance) + _TOLERANCE * np.maximum(a.means, ratio * b.means)
-        seen = a.seen & b.seen
-        differ = (seen & (abs(a.means - ratio * b.means) > room)).any(1)
-        return differ, seen.any(1) & ~differ
+        return _compare(patches[first], patches[second], np.float32(exposures[first] / exposures[second]))
 
     def share(index: int) -> float:
         peers = sorted(peers_of[index])
@@ -44,3 +38,19 @@ def odd_shares(
     # The lower median, which of three frames is a sound one's.
     usual = sorted(shares.values())[(len(shares) - 1) // 2] if shares else 0
     return {index: own for index, own in shares.items() if own > max(_LEAST_ODD_SHARE, _UNUSUAL * usual)}
+
+
+@kernel
+def _compare(a: Patches, b: Patches, ratio: np.float32) -> tuple[Array, Array]:
+    differ, agree = np.zeros(len(a.means), np.bool_), np.zeros(len(a.means), np.bool_)
+    for patch in range(len(differ)):
+        for colour in range(3):
+            at = patch, colour
+            if a.seen[at] and b.seen[at]:
+                # Mostly the smaller slip, because garbage is rough enough to excuse itself.
+                slips = a.slip[at], ratio**2 * b.slip[at]
+                variance = a.noise[at] + ratio**2 * b.noise[at] + 2 * min(slips) + 0.2 * max(slips)
+                room = _SIGMAS * np.sqrt(variance) + _TOLERANCE * max(a.means[at], ratio * b.means[at])
+                differ[patch] |= abs(a.means[at] - ratio * b.means[at]) > room
+                agree[patch] = not differ[patch]
+    return differ, agree

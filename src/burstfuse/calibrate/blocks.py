@@ -1,6 +1,7 @@
 """Sparse samples of a frame, so that calibration costs the same at any resolution."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,10 +34,34 @@ def sample_blocks(frames: Sequence[Frame], side: int, most: int) -> Floats:
     return np.concatenate([block_signals(frame, block_grid(frame, side, each), side) for frame in frames])
 
 
-def colour_means(frame: Frame, blocks: Floats) -> Floats:
-    """Return the (B, 3) mean of each colour in (B, layers, side, side) blocks."""
-    masks = tile_pattern(frame.cfa, *blocks.shape[2:]).reshape(-1, 1) == np.arange(3)
-    return blocks.reshape(len(blocks), masks.shape[0]) @ (masks / masks.sum(0)).astype(np.float32)
+class Moments(NamedTuple):
+    """(B, 3): the mean, the mean square and the highest of each colour's samples in blocks."""
+
+    means: Floats
+    squares: Floats
+    peaks: Floats
+
+
+def colour_moments(frame: Frame, blocks: Floats) -> Moments:
+    """Measure (B, layers, side, side) blocks."""
+    colours = tile_pattern(frame.cfa, *blocks.shape[2:]).ravel()
+    order, starts = np.argsort(colours, kind="stable"), np.append(0, np.bincount(colours, minlength=3).cumsum())
+    return Moments(*_moments(blocks.reshape(len(blocks), len(colours)), order, starts))
+
+
+@kernel
+def _moments(blocks: Floats, order: Array, starts: Array) -> Floats:
+    """`order` lists a block's samples by colour, and `starts` says where each colour begins in it."""
+    out = np.empty((3, len(blocks), 3), np.float32)
+    for block in range(len(blocks)):
+        for colour in range(3):
+            sums, squares, peak = np.float32(0), np.float32(0), np.float32(-1)
+            for at in range(np.uint64(starts[colour]), np.uint64(starts[colour + 1])):
+                value = blocks[block, np.uint64(order[at])]
+                sums, squares, peak = sums + value, squares + value * value, max(peak, value)
+            share = np.float32(1 / (starts[colour + 1] - starts[colour]))
+            out[0, block, colour], out[1, block, colour], out[2, block, colour] = share * sums, share * squares, peak
+    return out
 
 
 @kernel

@@ -1,15 +1,17 @@
 """Exact exposure ratios and the true black level, from blocks that show the same part of the scene in two frames."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from burstfuse.calibrate.blocks import block_grid, block_signals, colour_means
+from burstfuse.calibrate.blocks import block_grid, block_signals, colour_moments
 from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.sensor import Sensor
 from burstfuse.core.burst import Frame
 from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.filters import level_passed_by
+from burstfuse.runtime.jit import kernel
 
 _SIDE = 6
 _BLOCKS, _BLOCKS_IN_ALL = 12_000, 1_500_000
@@ -20,10 +22,14 @@ _PRIOR_ERROR = 0.1
 _BLACK_SIGMAS, _MOST_BLACK_ERROR = 6.0, 0.005
 # Blur, flare and changing light move about this share of the shadows' light from one frame to the next.
 _STRAY_SHARE = 0.004
+_NO_LEAST = -1e30
+_SETTLED = 2e-5  # A fit ends at a step of this share.
+# The rows of `_pairs`.
+_OURS, _THEIRS, _OUR_VARIANCE, _THEIR_VARIANCE, _COLOUR, _ROWS = range(6)
+_RATIO = 3  # Among the unknowns, it follows the three offsets.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Patches:
+class Patches(NamedTuple):
     """Patches of the scene in one frame. Arrays are (B, 3).
 
     Attributes:
@@ -36,14 +42,14 @@ class Patches:
     """
 
     means: Floats
-    noise: Array
-    shot: Array
-    slip: Array
+    noise: Floats
+    shot: Floats
+    slip: Floats
     seen: Array
     least: float
 
     def less(self, black_error: Floats) -> "Patches":
-        return replace(self, means=self.means - black_error)
+        return self._replace(means=self.means - black_error)
 
 
 def patch_centres(reference: Frame, count: int) -> Array:
@@ -58,19 +64,19 @@ def measure_patches(frame: Frame, sensor: Sensor, centres_yx: Array) -> Patches:
     dither = np.random.default_rng(0).uniform(0.01, 0.99, centres_yx.shape)
     corners = np.floor((centres_yx - (_SIDE - 1) / 2) / period + dither).astype(int) * period
     inside = np.clip(corners, 0, (np.array(frame.shape) - _SIDE) // period * period)
-    blocks = block_signals(frame, inside, _SIDE)
-    means = colour_means(frame, blocks)
+    means, squares, peaks = colour_moments(frame, block_signals(frame, inside, _SIDE))
     counts = (np.bincount(frame.cfa.ravel()) * (_SIDE / period) ** 2).astype(np.float32)
     noise = sensor.noise.variance(means)
-    contrast = np.maximum(colour_means(frame, blocks * blocks) - means**2 - noise, 0)
-    seen = colour_means(frame, (blocks >= UNSAFE_FROM * sensor.clip.min()).astype(np.float32)) == 0
+    contrast = np.maximum(squares - means**2 - noise, 0)
+    seen = peaks < UNSAFE_FROM * sensor.clip.min()
     seen &= (corners == inside).all(1, keepdims=True) & (means + 2 * np.sqrt(noise) < 0.92 * sensor.clip.min())
-    least = frame.development.black if frame.development else -np.inf
+    least = frame.development.black if frame.development else _NO_LEAST
     if sensor.floor and sensor.lift:
         means = means - sensor.lift.at(means).astype(np.float32)
         least = sensor.floor.level + sensor.noise.read_variance**0.5
-    shot = sensor.noise.shot / counts
-    return Patches(means=means, noise=noise / counts, shot=shot, slip=0.2 * contrast, seen=seen, least=least)
+    planes = means, noise / counts, sensor.noise.shot / counts, 0.2 * contrast
+    means, noise, shot, slip = (np.asarray(it, np.float32) for it in planes)
+    return Patches(means=means, noise=noise, shot=shot, slip=slip, seen=seen, least=float(least))
 
 
 def exposure_ratio(patches: Patches, other: Patches, rough: float) -> float:
@@ -106,37 +112,70 @@ def _fit(patches: Patches, other: Patches, rough: float, *, with_offsets: bool) 
     Returns:
         The ratio, the (3,) offsets, and their variances.
     """
-    usable = patches.seen & other.seen
-    ours, theirs, colour = patches.means[usable], other.means[usable], np.nonzero(usable)[1]
-    our_variance, their_variance = ((it.noise + it.slip)[usable] for it in (patches, other))
-    # Neither a patch's weight nor its use may follow the noise of its residual. This blend does not.
-    blend = theirs + rough * their_variance * (ours - rough * theirs) / (our_variance + rough**2 * their_variance)
-    clear, offsets = (blend > other.least) & (rough * blend > patches.least), np.zeros(3)
-    if clear.sum() < (200 if with_offsets else 6):
+    pairs, offsets = _pairs(patches, other, rough), np.zeros(3)
+    if pairs.shape[1] < (200 if with_offsets else 6):
         return rough, offsets, np.ones(3)
-    ours, theirs, colour, blend = ours[clear], theirs[clear], colour[clear], np.maximum(blend[clear], 0)
-    our_variance, their_variance = (
-        variance[clear] + it.shot[colour] * (at - np.maximum(means, 0)) + (_STRAY_SHARE * at) ** 2
-        for it, variance, means, at in (
-            (patches, our_variance, ours, rough * blend),
-            (other, their_variance, theirs, blend),
-        )
-    )
-    ratio, prior = rough, 1 / (_PRIOR_ERROR * rough) ** 2
+    ratio, prior, free = rough, 1 / (_PRIOR_ERROR * rough) ** 2, slice(0 if with_offsets else _RATIO, None)
     for _ in range(8):
-        variance = our_variance + ratio**2 * their_variance
-        residual = ours - np.float64(ratio) * theirs - (offsets[colour] if with_offsets else 0)
-        # The best estimate of the other frame's true level, whose noise is uncorrelated with the residual.
-        level = theirs + ratio * their_variance * residual / variance
-        squared = residual**2 / variance
-        weight = 1 / variance / (1 + squared / (16 * max(float(np.median(squared)), 0.5))) ** 2
-        normal, pull = np.eye(4), np.zeros(4)
-        normal[3, 3] = np.sum(weight * level**2) + prior
-        pull[3] = np.sum(weight * level * residual) + prior * (rough - ratio)
-        if with_offsets:
-            totals, normal[3, :3], pull[:3] = (np.bincount(colour, weight * it, 3) for it in (1, level, residual))
-            normal[:3] += np.column_stack([np.diag(totals), normal[3, :3]])
-        step = np.linalg.solve(normal, pull)
-        ratio, offsets = float(np.clip(ratio + step[3], ratio / 2, ratio * 2)), offsets + step[:3]
-    stray = _STRAY_SHARE * np.average(ours, weights=weight) + 0.1 * _STRAY_SHARE * ours.mean()
-    return ratio, offsets, np.diag(np.linalg.inv(normal))[:3] + stray**2
+        normal, pull, mean = _normal_equations(pairs, ratio, offsets)
+        normal[_RATIO, _RATIO] += prior
+        pull[_RATIO] += prior * (rough - ratio)
+        step = np.zeros(_RATIO + 1)
+        step[free] = np.linalg.solve(normal[free, free], pull[free])
+        ratio, offsets = min(max(ratio + float(step[_RATIO]), ratio / 2), ratio * 2), offsets + step[:_RATIO]
+        if abs(step[_RATIO]) < _SETTLED * ratio and abs(step[:_RATIO]).max() < _SETTLED * abs(mean):
+            break
+    stray = _STRAY_SHARE * (mean + 0.1 * pairs[_OURS].mean())
+    return ratio, offsets, np.diag(np.linalg.inv(normal))[:_RATIO] + stray**2 if with_offsets else np.ones(3)
+
+
+@kernel
+def _pairs(patches: Patches, other: Patches, rough: float) -> Floats:
+    """Return the (`_ROWS`, count) means that both frames measure well, one for each patch and colour."""
+    out, count = np.empty((_ROWS, patches.means.size), np.float32), 0
+    for patch in range(len(patches.means)):
+        for colour in range(3):
+            at = patch, colour
+            ours, our_variance = patches.means[at], patches.noise[at] + patches.slip[at]
+            theirs, their_variance = other.means[at], other.noise[at] + other.slip[at]
+            # Neither a patch's weight nor its use may follow the noise of its residual. This blend does not.
+            blend = theirs + rough * their_variance * (ours - rough * theirs) / (
+                our_variance + rough**2 * their_variance
+            )
+            if patches.seen[at] and other.seen[at] and blend > other.least and rough * blend > patches.least:
+                level = max(blend, 0)
+                our_variance += (
+                    patches.shot[colour] * (rough * level - max(ours, 0)) + (_STRAY_SHARE * rough * level) ** 2
+                )
+                their_variance += other.shot[colour] * (level - max(theirs, 0)) + (_STRAY_SHARE * level) ** 2
+                out[_OURS, count], out[_THEIRS, count], out[_COLOUR, count] = ours, theirs, colour
+                out[_OUR_VARIANCE, count], out[_THEIR_VARIANCE, count] = our_variance, their_variance
+                count += 1
+    return out[:, :count].copy()
+
+
+@kernel
+def _normal_equations(pairs: Floats, ratio: float, offsets: Array) -> tuple[Array, Array, float]:
+    """Return those of a step in the offsets and the ratio, with outliers played down; and our weighted mean."""
+    count = pairs.shape[1]
+    residuals, per_variance, squares = np.empty(count), np.empty(count), np.empty(count, np.float32)
+    for i in range(count):
+        per_variance[i] = 1 / (pairs[_OUR_VARIANCE, i] + ratio**2 * pairs[_THEIR_VARIANCE, i])
+        residuals[i] = pairs[_OURS, i] - ratio * pairs[_THEIRS, i] - offsets[np.uint64(pairs[_COLOUR, i])]
+        squares[i] = residuals[i] ** 2 * per_variance[i]
+    per_outlier = 1 / (16 * level_passed_by(squares, count / 2, 0.5))
+    normal, pull, weights, mean = np.zeros((_RATIO + 1, _RATIO + 1)), np.zeros(_RATIO + 1), 0.0, 0.0
+    for colour in range(3):
+        total = levels = level_squares = steps = products = 0.0
+        for i in range(count):
+            weight = (pairs[_COLOUR, i] == colour) * per_variance[i] / (1 + squares[i] * per_outlier) ** 2
+            # The best estimate of the other frame's true level, whose noise is uncorrelated with the residual.
+            level = pairs[_THEIRS, i] + ratio * pairs[_THEIR_VARIANCE, i] * residuals[i] * per_variance[i]
+            total, levels, level_squares = total + weight, levels + weight * level, level_squares + weight * level**2
+            steps, products = steps + weight * residuals[i], products + weight * level * residuals[i]
+            mean += weight * pairs[_OURS, i]
+        normal[colour, colour], pull[colour], weights = 1 + total, steps, weights + total
+        normal[colour, _RATIO] = normal[_RATIO, colour] = levels
+        normal[_RATIO, _RATIO] += level_squares
+        pull[_RATIO] += products
+    return normal, pull, mean / weights

@@ -25,6 +25,7 @@ _RADII = np.linspace(0, 1, 9).tolist()
 # A lens is corrected when one colour's shift is this many standard errors from none, which a scene's own colours do not
 # reach, and this large somewhere. Below that, moving the samples costs more detail than the fringes do.
 _SIGMAS, _LEAST_PX = 15.0, 0.5
+_NEGLIGIBLE_PX = 0.12  # Further steps would not bring a shift below this up to one that is corrected.
 
 
 def measure_fringes(frame: Frame, sensor: Sensor) -> Floats | None:
@@ -97,6 +98,8 @@ def _fit(plane: Floats, green: Floats, places_yx: Array) -> tuple[Array, float]:
         # The scatter of the blocks' pulls says what they are worth.
         worth = np.trace(normal) / (np.square(pulls).sum() + 1e-12)
         terms += np.linalg.solve(worth * normal + np.diag(_USUAL_PX**-2), worth * pulls.sum(0) - terms / _USUAL_PX**2)
+        if reach_px(terms) < _NEGLIGIBLE_PX:
+            break
     return terms, float(np.sqrt(worth * terms @ normal @ terms))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from burstfuse.calibrate.blocks import block_grid, block_signals, colour_means
+from burstfuse.calibrate.blocks import block_grid, block_signals, colour_moments
 from burstfuse.calibrate.noise import NoiseModel
 from burstfuse.core.burst import Frame
 from burstfuse.core.cfa import tile_pattern
@@ -33,18 +33,18 @@ class BrightBlocks:
         self._frames, self._frame = frames, frames[-1]
         self._corners = block_grid(self._frame, _SIDE, _BLOCKS)
         self._blocks = block_signals(self._frame, self._corners, _SIDE)
-        self._means = colour_means(self._frame, self._blocks)
+        self._means, self._squares, _ = colour_moments(self._frame, self._blocks)
         self.tops: Floats = self._means.max(0)
         self._middle = (self._means > _MID_TONES[0] * self.tops) & (self._means < _MID_TONES[1] * self.tops)
 
     def lowest_saturation(self, clip: Floats, noise: NoiseModel) -> Floats:
         """Return the (3,) `clip`, lowered to where the first photosites of each colour are full."""
         frame, means = self._frame, self._means
-        spreads = np.sqrt(np.maximum(colour_means(frame, self._blocks**2) - means**2, 0))
+        spreads = np.sqrt(np.maximum(self._squares - means**2, 0))
         bright = (means > np.maximum(WIDEST_SPREAD * self.tops, _LOWEST)) & (spreads < 0.04 * means)
         # Only blocks that lie mostly below the known level could change it.
         colours, found = tile_pattern(frame.cfa, _SIDE, _SIDE), np.full(3, np.inf, np.float32)
-        below = colour_means(frame, (self._blocks < 0.997 * clip[colours]).astype(np.float32)) > 0.8
+        below = colour_moments(frame, (self._blocks < 0.997 * clip[colours]).astype(np.float32)).means > 0.8
         if (bright & below).sum(0).max() < _LEAST_BLOCKS:
             return clip
         middle, full = self._middle, np.zeros_like(bright)
@@ -66,7 +66,7 @@ class BrightBlocks:
         frame, blocks, means, step = self._frame, self._blocks, self._means, self._frame.period
 
         def lacks_noise(difference: Floats) -> Array:
-            return colour_means(frame, difference**2) < 2 * _FROZEN * variance
+            return colour_moments(frame, difference).squares < 2 * _FROZEN * variance
 
         yield lacks_noise(blocks[:, :, step:] - blocks[:, :, :-step]) | lacks_noise(
             blocks[..., step:] - blocks[..., :-step]
@@ -79,7 +79,7 @@ class BrightBlocks:
 
     def _outshone(self) -> Array:
         """Return where the darkest frame shows more light than this one ever records, with room for shake."""
-        darker = colour_means(self._frame, block_signals(self._frames[0], self._corners, _SIDE))
+        darker = colour_moments(self._frame, block_signals(self._frames[0], self._corners, _SIDE)).means
         fair = self._middle & (darker > 0)
         ratio = np.median(self._means[fair] / darker[fair]) if fair.sum() > 10 else 0.0
         rows = len(np.unique(self._corners[:, 0]))

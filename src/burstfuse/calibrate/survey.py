@@ -6,12 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from burstfuse.calibrate.blocks import block_grid, block_signals, colour_means
+from burstfuse.calibrate.blocks import block_grid, block_signals, colour_moments
 from burstfuse.calibrate.clipping import UNSAFE_FROM
 from burstfuse.calibrate.sensor import Sensor
 from burstfuse.core.burst import Frame
 from burstfuse.core.cfa import tile_pattern
 from burstfuse.runtime.arrays import Array, Floats
+from burstfuse.runtime.jit import kernel
 
 _SIDE = 6
 _BLOCKS = 16000
@@ -47,11 +48,9 @@ class Survey:
 def survey_frame(frame: Frame, sensor: Sensor) -> Survey:
     corners = block_grid(frame, _SIDE, _BLOCKS)
     blocks = block_signals(frame, corners, _SIDE)
-    means = colour_means(frame, blocks)
-    root, step = np.sqrt(np.maximum(blocks, 0) + 0.01), 2 if frame.period == 2 else 3  # Greens repeat by that.
-    across, down = root[..., step:] - root[..., :-step], root[:, :, step:] - root[:, :, :-step]
-    # Gradients of neighbouring lines share the scene but not the noise, so their product sees only the scene.
-    detail = np.mean(across[:, :, 1:] * across[:, :, :-1]) + np.mean(down[..., 1:] * down[..., :-1])
+    means, step = colour_moments(frame, blocks).means, 2 if frame.period == 2 else 3  # Greens repeat by that.
+    ceilings = np.ascontiguousarray(tile_pattern(0.995 * sensor.clip[frame.cfa], _SIDE, _SIDE), np.float32)
+    roughness, detail, clipped = _texture(blocks, ceilings, step)
     levels, read_noise, clip = np.sort(means[:, 1]), sensor.noise.read_variance**0.5, sensor.clip[1]
     is_white, is_black = levels[len(levels) // 500] > UNSAFE_FROM * clip, levels[-1] <= 1.2 * read_noise
     darkest = max(1.5 * read_noise, frame.development.black if frame.development else 0)
@@ -61,15 +60,41 @@ def survey_frame(frame: Frame, sensor: Sensor) -> Survey:
         blank="it is clipped all over" if is_white else _BLACK if is_black else None,
         stated_exposure=frame.stated_exposure,
         mean_rgb=means.mean(0),
-        clipped=float(np.mean(blocks >= tile_pattern(0.995 * sensor.clip[frame.cfa], _SIDE, _SIDE))),
-        detail=float(detail / root.mean() ** 2),
-        damaged=_damaged_share(np.einsum("blyx,blyx->b", across, across) / across[0].size, means[:, 1], corners),
+        clipped=clipped,
+        detail=detail,
+        damaged=_damaged_share(roughness, means[:, 1], corners),
     )
+
+
+@kernel
+def _texture(blocks: Floats, ceilings: Floats, step: int) -> tuple[Floats, float, float]:
+    """Return each block's mean squared gradient across, in roots; and the `Survey`'s `detail` and `clipped`."""
+    count, layers = blocks.shape[:2]
+    samples, limits, roots = blocks.reshape(count, -1), ceilings.ravel(), np.empty(blocks.shape[1:], np.float32)
+    roughness, flat_roots = np.empty(count, np.float32), roots.ravel()
+    level, products, clipped = 0.0, 0.0, 0
+    for block in range(count):
+        sums = squares = shared = np.float32(0)
+        for i in range(len(limits)):
+            flat_roots[i] = np.sqrt(max(samples[block, i], np.float32(0)) + np.float32(0.01))
+            sums, clipped = sums + flat_roots[i], clipped + (samples[block, i] >= limits[i])
+        for layer in range(layers):
+            for i in range(_SIDE - step):
+                across = down = np.float32(0)
+                for line in range(_SIDE):
+                    before, above = across, down
+                    across = roots[layer, line, i + step] - roots[layer, line, i]
+                    down = roots[layer, i + step, line] - roots[layer, i, line]
+                    # Gradients of neighbouring lines share the scene but not the noise, so their product sees only it.
+                    squares, shared = squares + across * across, shared + across * before + down * above
+        roughness[block], level, products = squares / (layers * _SIDE * (_SIDE - step)), level + sums, products + shared
+    detail = products / (count * layers * (_SIDE - 1) * (_SIDE - step)) / (level / blocks.size) ** 2
+    return roughness, detail, clipped / blocks.size
 
 
 def _damaged_share(roughness: Floats, levels: Floats, corners_yx: Array) -> float:
     """Return the share of the rows of blocks that are garbage or blank from end to end, as a bad copy leaves them."""
-    rows = len(np.unique(corners_yx[:, 0]))
+    rows = np.count_nonzero(corners_yx[:, 1] == 0)
     kinds = roughness > _GARBAGE_ROUGHNESS, (roughness == 0) & (levels <= 0)
     return float(np.mean([kind.reshape(rows, -1).mean(1) > 0.9 for kind in kinds]) * len(kinds))
 

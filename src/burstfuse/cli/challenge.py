@@ -27,6 +27,7 @@ class Preset(StrEnum):
     ntire = "ntire"
     wide = "wide"
     varied = "varied"
+    detailed = "detailed"
 
 
 def _control(text: str, metavar: str = "X|LOW..HIGH") -> Any:

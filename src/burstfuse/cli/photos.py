@@ -142,7 +142,8 @@ def _read(
 
 
 def _load_kernels() -> None:
-    import burstfuse.pipeline  # noqa: F401
+    import burstfuse.pipeline
+    import burstfuse.restore.shipped  # noqa: F401
     from burstfuse.runtime.jit import load_cached
 
     load_cached()

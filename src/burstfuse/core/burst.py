@@ -150,7 +150,7 @@ class Header:
     @property
     def range_dn(self) -> float:
         """The number of counts between a signal of 0 and a signal of 1."""
-        return self.white_dn - float(self.black_dn.mean())
+        return self.white_dn - float(self.black_dn.sum()) / self.black_dn.size
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)

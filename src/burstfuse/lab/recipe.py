@@ -61,7 +61,7 @@ class Data(_Section):
     folder: Path | None = None
     scenes: tuple[Path, ...] = ()
     procedural: Share = 0.12
-    preset: Literal["wide", "varied"] = "wide"
+    preset: Literal["wide", "varied", "detailed"] = "wide"
     ntire: Share = 0.2
     bursts: PositiveInt = 200
     size: Annotated[int, Field(ge=64, multiple_of=16)] = 384

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from burstfuse.align.cells import BLUE, CELL_VARIANCE, GREEN, GREY_VARIANCE, PEAK, RED
-from burstfuse.merge.running import CLIPPED, READ, SHOT, Traits, flat, is_clipped
+from burstfuse.merge.running import CLIPPED, READ, SHOT, Traits, is_clipped
 from burstfuse.runtime.arrays import Floats
-from burstfuse.runtime.filters import around, box_mean
+from burstfuse.runtime.filters import around, box_mean, flat
 from burstfuse.runtime.jit import helper, loop
 from burstfuse.runtime.lanes import load, runs, store
 

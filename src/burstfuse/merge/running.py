@@ -30,11 +30,6 @@ class Traits(NamedTuple):
 
 
 @helper
-def flat(planes: Floats) -> Floats:
-    return planes.reshape(len(planes), planes.shape[1] * planes.shape[2])
-
-
-@helper
 def is_clipped(peak: np.float32) -> np.float32:
     """Return 1 for a cell whose colours are only a lower bound, which is where its weight has faded to nothing."""
     return np.float32(peak > np.float32(FADE_TO))

@@ -14,9 +14,9 @@ from burstfuse.align.view import View
 from burstfuse.merge.consensus import consensus
 from burstfuse.merge.disagreement import Disagreement, Tolerances, disagreement
 from burstfuse.merge.leeway import excused
-from burstfuse.merge.running import CLIPPED, MEAN_PLANES, READ, SHOT, Traits, flat, join
+from burstfuse.merge.running import CLIPPED, MEAN_PLANES, READ, SHOT, Traits, join
 from burstfuse.runtime.arrays import Floats
-from burstfuse.runtime.filters import around, box_mean, ramp
+from burstfuse.runtime.filters import around, box_mean, flat, ramp
 from burstfuse.runtime.jit import kernel, loop, rare_kernel
 from burstfuse.runtime.lanes import load, runs, store
 

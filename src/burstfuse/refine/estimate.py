@@ -20,7 +20,7 @@ SITES = 4
 BLOCK_CELLS = GRID_PX // 2
 BORDER_CELLS = 2
 # An estimate's squared error is about these shares of the merge's noise and of its own squared gradient.
-_OF_NOISE, _OF_GRADIENT = 0.3, 0.02
+_OF_NOISE, _OF_GRADIENT = 0.3, 0.04
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

@@ -60,7 +60,7 @@ class Features:
     roots: Roots
 
     def corrected(self, correction: Floats) -> Floats:
-        """Return the (3, H, W) roots after the network's (12, H/2, W/2) answer."""
+        """Return the (3, H, W) roots after the network's (12, H/2, W/2) answer, which may be padded."""
         out = np.empty_like(self.base)
         _correct(self.base, self.scale, correction, out)
         return out

@@ -19,6 +19,5 @@ def restore(tile: MergedTile, gains: Floats, network: Network, grain: float = 0.
     (_, rows, columns), multiple = channels.shape, network.tiling.cell_multiple
     if rows % multiple or columns % multiple:
         channels = np.pad(channels, ((0, 0), (0, -rows % multiple), (0, -columns % multiple)))
-    correction = np.ascontiguousarray(network.run(channels)[:, :rows, :columns])
-    estimate = polished(features.corrected(correction), features.roots.variance)
+    estimate = polished(features.corrected(np.ascontiguousarray(network.run(channels))), features.roots.variance)
     return from_roots(estimate, features.roots, _MEAN_PX, grain)

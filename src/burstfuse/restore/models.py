@@ -13,6 +13,7 @@ from burstfuse.runtime.naming import named
 
 if TYPE_CHECKING:
     from burstfuse.restore.network import Network
+    from burstfuse.runtime.arrays import Floats
 
 _LAB = ("torch", "accelerate", "fvcore", "matplotlib", "onnxscript", "pydantic", "tensorboard")
 
@@ -111,6 +112,12 @@ def need_lab(job: str) -> None:
 
 @cache
 def _shipped_network(name: str) -> "Network":
-    from burstfuse.restore.network import SHIPPED, SHIPPED_BEST, load_onnx
+    """Its file is read at the first call, so that the command can decode the frames before it imports Numba."""
+    from burstfuse.restore.network import Network
 
-    return load_onnx(SHIPPED, name) if name == DEFAULT_MODEL else load_onnx(SHIPPED_BEST, name, reads="residuals")
+    def run(features: "Floats") -> "Floats":
+        from burstfuse.restore.shipped import runner
+
+        return runner(name)(features)
+
+    return Network(name=name, reads="merge" if name == DEFAULT_MODEL else "residuals", run=run)

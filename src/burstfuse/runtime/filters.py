@@ -4,14 +4,29 @@ import cv2
 import numpy as np
 
 from burstfuse.runtime.arrays import Array, Floats
-from burstfuse.runtime.jit import helper, kernel
+from burstfuse.runtime.jit import helper, kernel, loop
 from burstfuse.runtime.lanes import LANES, Lanes, from_after, from_before, load, runs, store
+
+_BISECTIONS = 15
+PHASES = 64
 
 
 def block_means(image: Array, side: int) -> Array:
     """Return the mean of each whole square of (H, W) or (H, W, C). An axis shorter than `side` makes one block."""
     rows, columns = (max(length // side, 1) for length in image.shape[:2])
     return cv2.resize(image[: rows * side, : columns * side], (columns, rows), interpolation=cv2.INTER_AREA)
+
+
+def lanczos_taps(lobes: int) -> Floats:
+    """Return (PHASES + 1, 2 * lobes) taps, for places from one pixel to the next."""
+    distances = np.arange(1 - lobes, lobes + 1) - np.linspace(0, 1, PHASES + 1)[:, None]
+    taps = np.sinc(distances) * np.sinc(distances / lobes)
+    return (taps / taps.sum(1, keepdims=True)).astype(np.float32)
+
+
+@helper
+def flat(planes: Floats) -> Floats:
+    return planes.reshape(len(planes), planes.shape[1] * planes.shape[2])
 
 
 @helper
@@ -62,3 +77,17 @@ def around(plane: Floats, y: int, x: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     before = load(plane, (y, x - 1)) if x else from_before(here)
     after = load(plane, (y, x + 1)) if x + LANES < width else from_after(here)
     return load(plane, (mirrored(y - 1, height), x)), load(plane, (mirrored(y + 1, height), x)), before, after
+
+
+@loop
+def level_passed_by(values: Floats, count: float, least: float) -> float:
+    """Return, to about a thousandth, the level that `count` of the flat values pass; or `least`, which is above 0."""
+    low = high = np.float32(least)
+    for i in range(len(values)):
+        high = max(high, values[i])
+    for _ in range(_BISECTIONS):
+        middle, above = np.sqrt(low) * np.sqrt(high), 0
+        for i in range(len(values)):
+            above += values[i] > middle
+        low, high = (middle, high) if above > count else (low, middle)
+    return float(low)

@@ -29,9 +29,9 @@ class _Vector(types.Type):  # type: ignore[misc]
     """The type of `Lanes`, and of the masks that comparing them gives."""
 
 
-_FLOATS, _MASK = _Vector("Lanes"), _Vector("Mask")
+FLOATS, _MASK = _Vector("Lanes"), _Vector("Mask")
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_IR = {_FLOATS: ir.VectorType(_FLOAT, LANES), _MASK: ir.VectorType(ir.IntType(1), LANES)}
+_IR = {FLOATS: ir.VectorType(_FLOAT, LANES), _MASK: ir.VectorType(ir.IntType(1), LANES)}
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _IR[kind]))
 
 
@@ -39,7 +39,7 @@ def _shuffled(builder: Any, first: Any, second: Any, picks: Sequence[int]) -> An
     return builder.shuffle_vector(first, second, ir.VectorType(_INT, LANES)(list(picks)))
 
 
-def _define(function: Any, count: int, emit: Callable[..., Any], result: Any = _FLOATS) -> Any:
+def _define(function: Any, count: int, emit: Callable[..., Any], result: Any = FLOATS) -> Any:
     """Give `function` a meaning for `count` operands among which are lanes. Numbers are spread over all lanes."""
 
     def type_call(*kinds: Any) -> Any:
@@ -51,7 +51,7 @@ def _define(function: Any, count: int, emit: Callable[..., Any], result: Any = _
         for index, kind in enumerate(signature.args):
             if not isinstance(kind, _Vector):
                 number = context.cast(builder, values[index], kind, types.float32)
-                first = builder.insert_element(_IR[_FLOATS](ir.Undefined), number, _INT(0))
+                first = builder.insert_element(_IR[FLOATS](ir.Undefined), number, _INT(0))
                 operands[index] = _shuffled(builder, first, first, [0] * LANES)
         return emit(builder, *operands)
 
@@ -63,7 +63,7 @@ def _define(function: Any, count: int, emit: Callable[..., Any], result: Any = _
     return function
 
 
-def _llvm(name: str, result: Any = _IR[_FLOATS]) -> Callable[..., Any]:
+def _llvm(name: str, result: Any = _IR[FLOATS]) -> Callable[..., Any]:
     def call(builder: Any, *operands: Any) -> Any:
         kind = ir.FunctionType(result, [operand.type for operand in operands])
         function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
@@ -81,7 +81,7 @@ def _only_in_kernels(name: str) -> Any:
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv", "and": "and_"}.items():
     for _function in (getattr(operator, f"__{_name}__"), getattr(operator, f"i{_name}")):
-        _define(_function, 2, getattr(ir.IRBuilder, _instruction), _MASK if _name == "and" else _FLOATS)
+        _define(_function, 2, getattr(ir.IRBuilder, _instruction), _MASK if _name == "and" else FLOATS)
 for _name, _sign in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}.items():
     _define(getattr(operator, _name), 2, lambda builder, a, b, sign=_sign: builder.fcmp_ordered(sign, a, b), _MASK)
 _define(min, 2, _llvm("minnum"))
@@ -112,7 +112,7 @@ some = _define(
 )
 
 
-def _run(context: Any, builder: Any, signature: Any, values: Any, count: int, *, below: bool = False) -> Any:
+def run_pointer(context: Any, builder: Any, signature: Any, values: Any, count: int, *, below: bool = False) -> Any:
     """Return a pointer to `count` values of the call's array at its index, or one row below that."""
     kind, index_kinds = signature.args[:2]
     array = context.make_array(kind)(context, builder, values[0])
@@ -132,16 +132,16 @@ def _run(context: Any, builder: Any, signature: Any, values: Any, count: int, *,
 def _loader(name: str, count: int, picks: Sequence[int]) -> Any:
     """Return a function that picks lanes from a run of `count` values, followed by the run one row below."""
     function = _only_in_kernels(name)
-    type_callable(function)(lambda _: lambda array, index: _FLOATS if array.layout == "C" else None)
+    type_callable(function)(lambda _: lambda array, index: FLOATS if array.layout == "C" else None)
 
     @lower_builtin(function, types.Array, types.BaseTuple)  # type: ignore[untyped-decorator]
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         upper, lower = (
-            builder.load(_run(context, builder, signature, values, count, below=below), align=1)
+            builder.load(run_pointer(context, builder, signature, values, count, below=below), align=1)
             for below in (False, picks[-1] >= count)
         )
         picked = _shuffled(builder, upper, lower, picks)
-        return picked if picked.type == _IR[_FLOATS] else builder.uitofp(picked, _IR[_FLOATS])
+        return picked if picked.type == _IR[FLOATS] else builder.uitofp(picked, _IR[FLOATS])
 
     return function
 
@@ -161,7 +161,7 @@ type_callable(store)(
 
 @lower_builtin(store, types.Array, types.BaseTuple, _Vector)  # type: ignore[untyped-decorator]
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    builder.store(values[2], _run(context, builder, signature, values, LANES), align=1)
+    builder.store(values[2], run_pointer(context, builder, signature, values, LANES), align=1)
     return context.get_dummy_value()
 
 

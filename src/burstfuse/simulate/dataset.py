@@ -21,6 +21,7 @@ PRESETS: dict[str, Callable[[np.random.Generator], Shoot]] = {
     "ntire": presets.ntire,
     "wide": presets.wide,
     "varied": presets.varied,
+    "detailed": presets.detailed,
 }
 BRIGHT_PERCENTILE = 99.7
 _MARGIN_PX = 24

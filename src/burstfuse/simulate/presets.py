@@ -78,6 +78,28 @@ def varied(rng: np.random.Generator) -> Shoot:
     return shoot
 
 
+def detailed(rng: np.random.Generator) -> Shoot:
+    """As `varied`, for training on small frames, which stand for parts of large ones and so have little parallax.
+
+    A further three in ten are long bursts through a sharp lens, in which nothing but the camera moves.
+    """
+    shoot = varied(rng)
+    if rng.random() > 0.3:
+        return replace(shoot, handling=replace(shoot.handling, parallax_px=0.4 * shoot.handling.parallax_px))
+    return Shoot(
+        exposures=(1.0,) * int(rng.integers(7, 17)),
+        sensor=_flawed(_sensor(rng, 800), rng),
+        fineness=2,
+        optics=Optics(softness_px=rng.uniform(0.15, 0.4)),
+        handling=Handling(
+            shift_px=log_uniform(rng, 2, 12),
+            rotation_deg=log_uniform(rng, 0.1, 0.8),
+            parallax_px=rng.uniform(0, 0.4),
+            blur_px=log_uniform(rng, 0.3, 1.2),
+        ),
+    )
+
+
 def random_colour(rng: np.random.Generator) -> CameraColour:
     """Return a camera whose filters overlap as real ones do, under light between tungsten and shade."""
     leaks = np.array([[0, 0.26, 0.05], [0.1, 0, 0.17], [0.03, 0.24, 0]]) * rng.uniform(0.6, 1.3, (3, 3))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 Task = Literal["picture", "draft", "guided", "flow"]
-INT8 = "default-int8"
+INT8, WIDE = "default-int8", "best-wide"  # The shipped forms of `default` and `best`.
 NETWORK_KEY = "burstfuse.network"  # Names the network in an exported file.
 _OWN_MULTIPLE = 16  # As that of every crop.
 _MOST_DECLARED = 512
@@ -80,7 +80,12 @@ NETWORKS = {
 # With other forms of those networks, which commands take by name but leave out of their lists.
 ALL = NETWORKS | {
     INT8: NetworkSpec(builder="int8.Int8Restorer", reads="merge"),
-    BEST_MODEL: NetworkSpec(builder="best.Refiner", reads="residuals"),
+    BEST_MODEL: NetworkSpec(
+        builder="best.Refiner", reads="residuals", options={"widths": (48, 64), "encoder": (1, 2), "decoder": (2,)}
+    ),
+    WIDE: NetworkSpec(
+        builder="best.Refiner", reads="residuals", options={"widths": (64, 64), "encoder": (2, 2), "decoder": (1,)}
+    ),
     "default-large": NetworkSpec(
         builder="default.Restorer",
         reads="merge",

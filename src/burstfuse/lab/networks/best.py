@@ -1,5 +1,7 @@
 """The second pass's network: the default's blocks, wider and on two levels, since it corrects only fine detail."""
 
+from collections.abc import Sequence
+
 from burstfuse.lab.networks.default import Restorer
 from burstfuse.refine.features import CHANNELS, GROUP_CHANNELS, GROUPS
 
@@ -7,7 +9,5 @@ from burstfuse.refine.features import CHANNELS, GROUP_CHANNELS, GROUPS
 class Refiner(Restorer):
     """Maps (B, CHANNELS, h, w) features of the residuals to corrections at one and two times the size."""
 
-    def __init__(self) -> None:
-        super().__init__(
-            widths=(48, 64), encoder=(1, 2), decoder=(2,), inputs=CHANNELS, outputs=GROUPS * GROUP_CHANNELS, head_side=1
-        )
+    def __init__(self, widths: Sequence[int], encoder: Sequence[int], decoder: Sequence[int]) -> None:
+        super().__init__(widths, encoder, decoder, inputs=CHANNELS, outputs=GROUPS * GROUP_CHANNELS, head_side=1)
