@@ -1,6 +1,8 @@
 """The speed benchmark's inputs, each simulated once into a folder."""
 
+import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 from timing import BURSTFUSE
@@ -36,6 +38,15 @@ def long_burst(work, rounds):
         for index, frame in enumerate(burst(work, 9, 12) * rounds):
             (folder / f"frame-{index}.dng").hardlink_to(frame)
     return folder
+
+
+def copies(work, frames, count):
+    """Return the files of `count` copies of a burst, which share one folder."""
+    (folder := work / f"copies-{count}").mkdir(exist_ok=True)
+    return [
+        [Path(shutil.copy(frame, folder / f"{number}-{index}{frame.suffix}")) for index, frame in enumerate(frames)]
+        for number in range(count)
+    ]
 
 
 def made(path, *words):

@@ -1,6 +1,6 @@
 """Time every command, and `fuse` from Python, beside the peers in the same run. It prints Markdown tables.
 
-It needs Linux, the lab extra, and Debian's hdrmerge, darktable and time.
+It needs Linux, the lab extra, py-spy, and Debian's hdrmerge, darktable and time.
 """
 
 import argparse
@@ -53,14 +53,6 @@ def peers(given):
     for words, after in (("out.dng --dng mosaic", []), ("out.jpg", [darktable])):
         jobs = {"peer": commands(hdrmerge(given.burst), *after), **_merges(*given.burst, "-o", *words.split())}
         row(f"`{words}`", *_cells(in_turn(jobs, given.runs)))
-
-
-def second(given):
-    table("The second pass, to DNG", "Simulated burst", "Default", "`--best`", "`--scale 2`")
-    paths, flags = inputs.burst(given.work, 9, 12), ("", "--best", "--scale 2")
-    jobs = {it: burstfuse("merge", *paths, "-o", "out.dng", *it.split()) for it in flags}
-    in_turn({"compile": jobs["--scale 2"]}, 1)
-    row("9 x 12 MP", *_cells(in_turn(jobs, min(given.runs, 3))))
 
 
 def long(given):
@@ -134,7 +126,7 @@ def others(given):
 
 
 def main():
-    parts = {part.__name__: part for part in (targets, peers, sizes, second, long, formats, stages, others)}
+    parts = {part.__name__: part for part in (targets, peers, sizes, long, formats, stages, others)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("burst", type=Path, help="a folder with one real bracket")
     parser.add_argument("photo", type=Path, help="a photograph to simulate from")

@@ -8,6 +8,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import inputs
+import warm
 from timing import burstfuse, call, commands, in_turn, row, table
 
 
@@ -23,7 +24,7 @@ def _verdict(work, ours, against, most, unit="s"):
 
 def targets(given):
     table("Targets", "Work", "Ours", "Against", "Ratio", "At most", "Met")
-    for part in (_peers, _challenge_scene, _growth, _start, _training, _simulator):
+    for part in (_peers, _card, _second_pass, _threads, _challenge_scene, _growth, _start, _training, _simulator):
         part(given)
 
 
@@ -31,6 +32,7 @@ def _peers(given):
     real, nine = given.burst, inputs.burst(given.work, 9, 12)
     darktable = ["darktable-cli", "peer.dng", "peer.jpg", "--core", "--configdir", given.work / "darktable"]
     jobs = {
+        "DNG": burstfuse("merge", *real, "-o", "out.dng"),
         "mosaic": burstfuse("merge", *real, "--fast", "--dng", "mosaic", "-o", "out.dng"),
         "HDRMerge": commands(hdrmerge(real)),
         "JPEG": burstfuse("merge", *real, "-o", "out.jpg"),
@@ -40,10 +42,42 @@ def _peers(given):
     }
     costs = in_turn(jobs, given.runs)
     seconds = {name: cost.seconds for name, cost in costs.items()}
-    _verdict("Given burst, `--fast --dng mosaic`; against HDRMerge", seconds["mosaic"], seconds["HDRMerge"], 0.5)
-    _verdict("Given burst to JPEG; against HDRMerge, then darktable", seconds["JPEG"], seconds["darktable"], 0.75)
-    _verdict("9 x 12 MP to DNG; against HDRMerge", seconds["nine"], seconds["HDRMerge nine"], 1.5)
+    _verdict("Given burst to DNG; against HDRMerge", seconds["DNG"], seconds["HDRMerge"], 0.65)
+    _verdict("Given burst, `--fast --dng mosaic`; against HDRMerge", seconds["mosaic"], seconds["HDRMerge"], 0.45)
+    _verdict("Given burst to JPEG; against HDRMerge, then darktable", seconds["JPEG"], seconds["darktable"], 0.4)
+    _verdict("9 x 12 MP to DNG; against HDRMerge", seconds["nine"], seconds["HDRMerge nine"], 0.6)
     _verdict("Its memory", costs["nine"].megabytes, 1000, 1, "MB")
+
+
+def _card(given):
+    bursts = inputs.copies(given.work, given.burst, 20)
+    jobs = {
+        "ours": burstfuse("batch", bursts[0][0].parent, "--frames", len(given.burst), "-o", "out"),
+        "theirs": commands(*map(hdrmerge, bursts)),
+    }
+    ours, theirs = in_turn(jobs, 1).values()
+    _verdict("A card of 20 such bursts to DNG; against HDRMerge on each", ours.seconds, theirs.seconds, 0.5)
+
+
+def _second_pass(given):
+    paths, flags = inputs.burst(given.work, 9, 12), ("", "--best", "--scale 2")
+    jobs = {it: burstfuse("merge", *paths, "-o", "out.dng", *it.split()) for it in flags}
+    in_turn({"compile": jobs["--scale 2"]}, 1)
+    costs = in_turn(jobs, min(given.runs, 3))
+    for flag, most in zip(flags[1:], (2.5, 3.5), strict=True):
+        _verdict(f"9 x 12 MP, `{flag}`; against the default", costs[flag].seconds, costs[""].seconds, most)
+        _verdict("Its memory", costs[flag].megabytes, 2000, 1, "MB")
+
+
+def _threads(given):
+    bursts = {
+        "A challenge scene": (inputs.scenes(given.work, 1) / "*-in-*", 20, 0.05, 1.8),
+        "9 x 12 MP": (inputs.burst(given.work, 9, 12)[0].parent, 3, 0.03, 1.9),
+    }
+    for name, (frames, runs, most_held, least_gain) in bursts.items():
+        one, two = (warm.seconds(frames, runs, threads) for threads in (1, 2))
+        _verdict(f"{name}, warm `fuse`: two threads; against one", two, one, round(1 / least_gain, 3))
+        _verdict("Holding the GIL; against all, on one thread", one * warm.gil_share(frames, runs), one, most_held)
 
 
 def _challenge_scene(given):
@@ -62,7 +96,7 @@ def _challenge_scene(given):
     jobs = {"ours": call(predict_scene, burst, load_model(), Look()), "unet": call(unet, mosaics)}
     in_turn(jobs, 1)
     ours, theirs = in_turn(jobs, given.runs).values()
-    _verdict("One challenge scene, warm; against `unet`'s forward pass", ours.seconds, theirs.seconds, 0.1)
+    _verdict("One challenge scene, warm; against `unet`'s forward pass", ours.seconds, theirs.seconds, 0.04)
 
 
 def _growth(given):

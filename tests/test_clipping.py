@@ -96,3 +96,15 @@ def test_a_moon_that_the_reference_clips_comes_out_once_and_whole(sky, radius, s
     burst, truth = one_frame_each([view(index) for index in range(3)], BRACKET, colour=WARM)
     wrong = np.abs(fuse(burst).camera_rgb - truth)[1] > 0.9
     assert wrong.sum() < 0.03 * np.pi * radius**2
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_light_on_the_edge_that_the_shorter_frame_does_not_show_is_not_sought_elsewhere(turns):
+    scene = 0.4 * leaves((288, 288))
+    for centre in ((150, 14), (110, 34)):  # The second is a decoy, which all frames show.
+        cv2.circle(scene, centre, 7, (3, 3, 3), -1)
+    cv2.circle(scene, (60, 200), 20, (0.6, 0.6, 0.6), -1)
+    views = [np.rot90(scene[top : top + 256, 16:272], turns).copy() for top in (12, 26)]
+    views[1][100:140, 100:140] = 0.5  # Something moves, so lights are looked at.
+    flow = analyse(one_frame_each(views, (1, 0.25))[0], reference=0).frames[1].motion.flow_yx_px
+    assert np.hypot(*(flow - np.median(flow, (1, 2), keepdims=True))).max() < 3

@@ -67,3 +67,12 @@ def test_the_nikon_s_colours_agree_in_its_corners(real):
     camera_rgb = fuse(read_burst(real / "nikon-d5000-bracket")).camera_rgb
     for corner in (np.s_[20:320, -320:-20], np.s_[-420:-120, 20:320], np.s_[-520:-220, -320:-20]):
         assert max(apart_px(camera_rgb, colour, corner) for colour in (0, 2)) < 0.2
+
+
+@pytest.mark.parametrize("vivid", [(0.02, 0.7, 0.5), (0.5, 0.7, 0.02)], ids=["cyan", "yellow"])
+def test_correcting_leaves_a_vivid_colour_as_it_is(vivid):
+    scene = through_a_lens(2.5, -1.5)
+    scene[:80, :80] = vivid
+    image = fuse(photograph(scene, (1,), noise=CLEAN).burst, fast=True)
+    assert image.analysis.frames[0].fringes is not None
+    assert image.linear_srgb()[16:64, 16:64].mean((0, 1)) == pytest.approx(vivid, rel=0.03)

@@ -12,10 +12,6 @@ from burstfuse.restore.network import SHIPPED
 from burstfuse.restore.polish import polished
 
 
-def stored(model):
-    return {entry.name: onnx.numpy_helper.to_array(entry) for entry in model.graph.initializer}
-
-
 @pytest.fixture(scope="module")
 def simulation():
     return photograph(leaves(), (1, 0.25, 4), HANDHELD, noise=NOISY)
@@ -37,12 +33,6 @@ def test_an_export_with_one_layer_a_tenth_too_strong_is_refused(monkeypatch, lay
     monkeypatch.setattr("burstfuse.lab.export.int8_model", lambda _: int8_model(wrong))
     with pytest.raises(BurstfuseError, match=r"differs from PyTorch .* \d+\.\d dB"):
         export_onnx(*trained_network("default"), (64, 64))
-
-
-def test_no_pair_of_products_can_overflow_16_bits():
-    weights = [value.astype(int) for name, value in stored(onnx.load(SHIPPED)).items() if name.endswith(".weight")]
-    assert weights
-    assert all(255 * abs(weight[:, ::2] + weight[:, 1::2]).max() < 2**15 for weight in weights)
 
 
 def test_pytorch_which_runs_it_on_a_gpu_gives_the_same_picture(simulation):

@@ -25,7 +25,8 @@ _LOBES = 3
 _LANCZOS = lanczos_taps(_LOBES)
 _MOST_RATIO, _SLIGHT_PX = 3.0, 1.0
 # This much of what a red or blue sample shows beyond green is taken for detail that green has missed. The rest is hue.
-_DETAIL_SHARE = 0.75
+_DETAIL_SHARE = 0.9
+_MOST_GAIN = 1.3  # On that detail. A colour that is much darker than green says little about it.
 
 
 class Margins(NamedTuple):
@@ -155,8 +156,9 @@ def _find_detail(
         for x in starts:
             beyond = counting(0) * 0
             if holds:
-                ratio = min(_nearby(guide, y, x, period) / _nearby(roots, y, x, period), _MOST_RATIO)
-                beyond = where(load(sites, (y, x)) == colour, ratio * load(roots, (y, x)) - load(guide, (y, x)), 0)
+                ratio = max(_nearby(guide, y, x, period) / _nearby(roots, y, x, period), 1e-9)
+                surplus = min(ratio, _MOST_GAIN) * (load(roots, (y, x)) - load(guide, (y, x)) / ratio)
+                beyond = where(load(sites, (y, x)) == colour, surplus, 0)
             store(out, (y, x), beyond)
 
 

@@ -45,9 +45,10 @@ def follow_lights(pair: Pair, motion: Motion, evidence: Evidence) -> Motion:
         pixels = np.array(np.nonzero(labels[box.slices] == label)) + np.array([[top], [left]])
         nodes = tuple(pixels * finest.scale // NODE_PX)
         scene = motion.flow_yx_px[:, *nodes]
-        # Most lights stand still, and the shorter frame is bright all over them.
-        there = np.clip(np.rint(pixels + scene / finest.scale).astype(int).T, 0, np.subtract(bright.shape, 1))
-        if (finest.moving[*there.T] < _DARK * pair.bright).sum() < max(2, _LEAST_DARK_SHARE * len(there)):
+        # Most lights stand still, and the shorter frame is bright all over what it shows of them.
+        there = np.rint(pixels + scene / finest.scale).astype(int).T
+        shown = there[((there >= 0) & (there < bright.shape)).all(1)]
+        if (finest.moving[*shown.T] < _DARK * pair.bright).sum() < max(2, _LEAST_DARK_SHARE * len(there)):
             continue
         if (shift := _match(levels, labels, label, box, scene.mean(1))) is not None:
             own = np.zeros(nodes_shape, np.uint8)

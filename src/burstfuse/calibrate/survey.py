@@ -87,7 +87,11 @@ def _texture(blocks: Floats, ceilings: Floats, step: int) -> tuple[Floats, float
                     down = roots[layer, i + step, line] - roots[layer, i, line]
                     # Gradients of neighbouring lines share the scene but not the noise, so their product sees only it.
                     squares, shared = squares + across * across, shared + across * before + down * above
-        roughness[block], level, products = squares / (layers * _SIDE * (_SIDE - step)), level + sums, products + shared
+        roughness[block], level, products = (
+            squares / (layers * _SIDE * (_SIDE - step)),
+            level + float(sums),
+            products + float(shared),
+        )
     detail = products / (count * layers * (_SIDE - 1) * (_SIDE - step)) / (level / blocks.size) ** 2
     return roughness, detail, clipped / blocks.size
 

@@ -14,6 +14,7 @@ from burstfuse.cli.console import reporting, tell
 from burstfuse.cli.help import Commands, examples
 from burstfuse.errors import BurstfuseError
 from burstfuse.options import spelt_as_flag
+from burstfuse.runtime.allocator import keep_freed_memory
 from burstfuse.runtime.naming import spelling
 
 _ENDINGS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
@@ -53,6 +54,7 @@ def main() -> None:
     os.environ.update(OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
     # Most large arrays are written once, and a virtual machine can be slow to find huge pages for them.
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
+    keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A file name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     # Unwinds like Ctrl-C, so that no partial file stays behind.

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from burstfuse.lab.examples import HDR_MU
 from burstfuse.lab.int8_onnx import CONTRIB, OUTPUT_MULTIPLE, Graph, interleave
 from burstfuse.lab.networks.best import Refiner
+from burstfuse.lab.networks.int8 import reach
 from burstfuse.lab.residual_examples import residual_example
 from burstfuse.simulate.dataset import SimulatedSet
 
@@ -33,7 +34,7 @@ class _Result(NamedTuple):
 
 def typical_features() -> Tensor:
     """Return the (B, CHANNELS, h, w) features of a few bursts of procedural scenes, always the same."""
-    shots = map(SimulatedSet(preset="varied", shape=(_SIDE_PX, _SIDE_PX)).burst, range(_BURSTS))
+    shots = map(SimulatedSet(preset="detailed", shape=(_SIDE_PX, _SIDE_PX)).burst, range(_BURSTS))
     inputs = np.stack([residual_example(it.burst, it.camera_rgb, None, HDR_MU).inputs for it in shots])
     return torch.from_numpy(inputs).permute(0, 3, 1, 2).float()
 
@@ -99,7 +100,7 @@ class _Writer:
         enlarges, step = isinstance(layer, nn.ConvTranspose2d), _step_for(values)
         if enlarges:  # A 1 x 1 convolution for each of the four new cells.
             weight, bias = weight.permute(2, 3, 1, 0).flatten(0, 2)[..., None, None], bias.repeat(4)
-        steps, spare = weight.abs().amax((1, 2, 3)).clamp_min(1e-6) / _LEVELS, -len(weight) % OUTPUT_MULTIPLE
+        steps, spare = reach(weight).amax((1, 2, 3)) / _LEVELS, -len(weight) % OUTPUT_MULTIPLE
         parts = (weight / steps.view(-1, 1, 1, 1)).round(), steps, (bias / steps / x.step).round()
         counts, scales, offsets = (
             graph.constant(torch.cat([part, part[:spare]]), dtype)

@@ -8,8 +8,9 @@ import torch
 from torch import nn
 
 from burstfuse.errors import InputError
+from burstfuse.lab.batching import Batcher
 from burstfuse.lab.checkpoint import Tensors, is_pickled, load_checkpoint, load_state, load_weights
-from burstfuse.lab.networks import ALL, INT8, NetworkSpec, network_spec
+from burstfuse.lab.networks import ALL, INT8, WIDE, NetworkSpec, network_spec
 from burstfuse.lab.networks.blocks.local import set_training_crop
 from burstfuse.lab.recipe import named_network
 from burstfuse.lab.released import from_release
@@ -60,10 +61,10 @@ def on_arrays(module: nn.Module, device: torch.device | str) -> Callable[[Floats
 
     @torch.inference_mode()
     def run(planes: Floats) -> Floats:
-        batch = torch.from_numpy(planes)[None].to(device, memory_format=torch.channels_last)
-        return module(batch)[0].float().contiguous().cpu().numpy()
+        batch = torch.from_numpy(planes).to(device, memory_format=torch.channels_last)
+        return module(batch).float().contiguous().cpu().numpy()
 
-    return run
+    return Batcher(run) if torch.device(device).type == "cuda" else lambda planes: run(planes[None])[0]
 
 
 def trained_network(source: str, *, finished: bool = True, network: str | None = None) -> tuple[str, nn.Module]:
@@ -96,8 +97,8 @@ def read_weights(source: str, *, finished: bool = True, network: str | None = No
         import onnx
 
         stored = {it.name: it for it in onnx.load(SHIPPED_BEST).graph.initializer}
-        keys = network_spec(BEST_MODEL).build().state_dict()
-        return Weights(BEST_MODEL, {key: torch.tensor(onnx.numpy_helper.to_array(stored[key])) for key in keys})
+        keys = network_spec(WIDE).build().state_dict()
+        return Weights(WIDE, {key: torch.tensor(onnx.numpy_helper.to_array(stored[key])) for key in keys})
     if not path.exists():
         if source in ALL:
             raise InputError(f"No trained weights are shipped for {source}; train it, and name its checkpoint.")

@@ -97,6 +97,7 @@ def _predict(bordered: Floats, knee: np.float32, polynomials: Floats, samples: S
     """Fill in the terms, each from the plane of its sample's own colour."""
     planes, rows, columns = samples.radiance.shape
     taps, colours, terms = np.empty((2, _FILTERS, _TAPS, LANES), np.float32), samples.colours, samples.terms
+    steps = _steps(bordered)
     for row in range(rows):
         for x in range(0, columns, LANES):
             _fill_taps(polynomials, samples.offsets_yx_px, row, x, taps)
@@ -105,13 +106,23 @@ def _predict(bordered: Floats, knee: np.float32, polynomials: Floats, samples: S
                     own = load(colours, (plane, row, x))
                     if some(own == colour):
                         is_mixed = some(abs(own - colour) > 0)  # In a Bayer mosaic, few runs are.
-                        found = _squared(_filtered(bordered, taps, colour, plane % SITES, row, x), knee)
+                        found = _squared(_filtered(bordered, steps, taps, colour, plane % SITES, row, x), knee)
                         for term in range(TERMS):
                             at = plane, term, row, x
                             if is_mixed:
                                 store(terms, at, where(own == colour, found[term], load(terms, at)))
                             else:
                                 store(terms, at, found[term])
+
+
+@helper
+def _steps(bordered: Floats) -> Array:
+    """Return how far in memory the taps of a cell's pixels lie from the cell: down, and across."""
+    (_, _, rows, columns), steps = bordered.shape, np.empty((2, _TAPS + 1), np.int64)
+    for tap in range(_TAPS + 1):
+        cells, site = divmod(tap + 2 * BORDER_CELLS - _REACH_PX, 2)
+        steps[0, tap], steps[1, tap] = (2 * site * rows + cells) * columns, site * rows * columns + cells
+    return steps
 
 
 @helper
@@ -127,15 +138,17 @@ def _fill_taps(polynomials: Floats, offsets: Floats, row: int, x: int, taps: Flo
 
 
 @helper
-def _filtered(bordered: Floats, taps: Floats, colour: int, site: int, row: int, x: int) -> tuple[Lanes, ...]:
+def _filtered(
+    bordered: Floats, steps: Array, taps: Floats, colour: int, site: int, row: int, x: int
+) -> tuple[Lanes, ...]:
     """Return one colour's root at one site of a run of cells, and its first and second derivatives."""
     predicted = by_y = by_x = by_yy = by_xx = by_yx = counting(0) * 0
-    top, left = site // 2 + 2 * BORDER_CELLS - _REACH_PX, site % 2 + 2 * BORDER_CELLS - _REACH_PX
     for i in range(_TAPS):
         value = slope = bend = counting(0) * 0
         for j in range(_TAPS):
-            down, across = top + i, left + j
-            pixel = load(bordered, (colour, 2 * (down & 1) + (across & 1), row + (down >> 1), x + (across >> 1)))
+            pixel = load(
+                bordered, (colour, 0, row, x + steps[0, np.uint64(site // 2 + i)] + steps[1, np.uint64(site % 2 + j)])
+            )
             value += pixel * load(taps, (1, _VALUE, j, 0))
             slope += pixel * load(taps, (1, _SLOPE, j, 0))
             bend += pixel * load(taps, (1, _BEND, j, 0))

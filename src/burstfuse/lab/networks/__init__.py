@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from torch import nn
 
 Task = Literal["picture", "draft", "guided", "flow"]
-INT8, WIDE = "default-int8", "best-wide"  # The shipped forms of `default` and `best`.
+INT8, WIDE = "default-int8", "best-wide"
+SHIPPED_FORMS = {"default": INT8, BEST_MODEL: WIDE}
 NETWORK_KEY = "burstfuse.network"  # Names the network in an exported file.
 _OWN_MULTIPLE = 16  # As that of every crop.
 _MOST_DECLARED = 512

@@ -83,10 +83,10 @@ class Int8Restorer(Restorer):
         """Return the value of one count of each of a convolution's weights, in a shape that broadcasts to them."""
         weight = self.get_parameter(f"{name}.weight").detach()
         if isinstance(self.get_submodule(name), nn.ConvTranspose2d):
-            return _reach(weight.transpose(0, 1)).transpose(0, 1) / _LEVELS
+            return reach(weight.transpose(0, 1)).transpose(0, 1) / _LEVELS
         # The features' steps differ by channel, which the integer kernel can only take as part of its weights.
         unit = weight.new_tensor(FEATURE_STEPS if name in ("stem", "direct") else (1,)).view(1, -1, 1, 1)
-        return _reach(weight * unit).amax((2, 3), keepdim=True) / _LEVELS / unit
+        return reach(weight * unit).amax((2, 3), keepdim=True) / _LEVELS / unit
 
     def _convolve(self, name: str, x: Tensor) -> Tensor:
         layer: Any = self.get_submodule(name)
@@ -96,7 +96,7 @@ class Int8Restorer(Restorer):
         return convolve(x, weight, layer.bias, layer.stride, layer.padding)
 
 
-def _reach(weight: Tensor) -> Tensor:
+def reach(weight: Tensor) -> Tensor:
     """Return the greatest size, along the inputs of (out, in, h, w) weights, of one weight or of a pair's sum.
 
     Without VNNI, x86 adds the products of each two channels in 16 bits, which a larger sum could overflow.
