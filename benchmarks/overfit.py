@@ -8,13 +8,12 @@ Dropout and frame shuffling are off. It takes up to a few minutes a network on o
 import sys
 import time
 
-import numpy as np
 import torch
 
 from burstfuse.core.colour import encode_srgb
 from burstfuse.lab import losses
-from burstfuse.lab.batches import whole
-from burstfuse.lab.examples import DISPLAY_MU, Example, merged_example, mosaic_example
+from burstfuse.lab.batches import Store, whole
+from burstfuse.lab.examples import DISPLAY_MU, merged_example, mosaic_example
 from burstfuse.lab.networks import NETWORKS
 from burstfuse.lab.optimiser import build_optimiser
 from burstfuse.lab.recipe import Optimiser
@@ -30,7 +29,7 @@ def overfit(name):
     else:
         example = mosaic_example(simulation.burst, encode_srgb(simulation.camera_rgb))
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    batch = whole(Example(*(np.stack([part]) for part in example)), 0, device)
+    batch = whole(Store(*(torch.from_numpy(part)[None] for part in example)), 0, device)
     torch.manual_seed(0)
     network = spec.build().to(device, memory_format=torch.channels_last).eval()
     optimiser = build_optimiser(network, Optimiser(betas=(0.9, 0.9)))

@@ -2,19 +2,22 @@ import numpy as np
 import pytest
 import torch
 from conftest import CLEAN, leaves, photograph
+from torch.nn.functional import pixel_shuffle, pixel_unshuffle
 
 from burstfuse.core.cfa import parse_cfa, tile_pattern
+from burstfuse.core.symmetry import TURNS
 from burstfuse.lab import losses
-from burstfuse.lab.batches import Batch, random_batch, whole
-from burstfuse.lab.examples import HDR_MU, Example, flow_example, merged_example
+from burstfuse.lab.batches import Batch, Store, random_batch, whole
+from burstfuse.lab.examples import ANSWER_PIXEL_PLANES, HDR_MU, Example, flow_example, merged_example
 from burstfuse.lab.networks.blocks.warping import warp
+from burstfuse.restore.features import PIXEL_PLANES
 from burstfuse.simulate import Handling
 
 CPU = torch.device("cpu")
 
 
 def stored(*examples):
-    return Example(*map(np.stack, zip(*examples, strict=True)))
+    return Store(*(torch.from_numpy(np.stack(parts)) for parts in zip(*examples, strict=True)))
 
 
 def grbg(height, width):
@@ -33,6 +36,34 @@ def test_augmented_frames_are_still_the_grbg_mosaic_of_their_answer(crop, augmen
         assert len(batch.answer.unique(dim=0)) > 2
         for frames, answer in zip(batch.inputs.numpy(), batch.answer.permute(0, 2, 3, 1).numpy(), strict=True):
             assert np.allclose(frames[8], np.take_along_axis(answer, grbg(*crop), 2)[..., 0])
+
+
+@pytest.mark.parametrize("crop", [(8, 8), (8, 16)])
+def test_each_crop_of_cells_is_a_turned_window_of_its_own_example(crop):
+    def cells(image, planes):
+        return pixel_unshuffle(image.expand(planes, -1, -1), 2).permute(1, 2, 0).numpy()
+
+    images = torch.arange(3 * 20 * 24.0).view(3, 20, 24)
+    examples = [
+        Example(cells(image, PIXEL_PLANES), cells(image, ANSWER_PIXEL_PLANES), np.array([number]))
+        for number, image in enumerate(images)
+    ]
+    indices, seen = np.arange(200) % 3, set()
+    batch = random_batch(
+        stored(*examples), "merge", indices, crop, ("flip", "transpose"), np.random.default_rng(0), CPU
+    )
+    assert batch.constants[:, 0].tolist() == indices.tolist()
+    for index, inputs, answer in zip(indices, *(pixel_shuffle(it, 2).numpy() for it in batch[:2]), strict=True):
+        assert (inputs == answer[0]).all() and (answer == answer[0]).all()
+        top, left = divmod(int(answer.min()) % (20 * 24), 24)
+        for turn in TURNS:
+            height, width = crop[:: 1 - 2 * turn.transpose]
+            if np.array_equal(turn.apply(images[index, top : top + height, left : left + width].numpy()), answer[0]):
+                seen.add(turn)
+                break
+        else:
+            pytest.fail("The crop is no window of its example.")
+    assert seen == set(TURNS)
 
 
 def test_the_ideal_correction_gives_the_truth():

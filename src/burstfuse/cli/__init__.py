@@ -75,4 +75,5 @@ def main() -> None:
         tell("error: There is not enough memory for this job; close other programs, or use fewer frames.")
         sys.exit(1)
     finally:
-        gc.freeze()
+        if "triton" not in sys.modules:  # It would list all that it could not free.
+            gc.freeze()  # Saves the last search for cycles.

@@ -30,10 +30,13 @@ class Turn(NamedTuple):
 
     def apply_to_cells(self, cells: Array, pixel_planes: int) -> Array:
         """Turn (h, w, C) cells, whose first channels are the four pixels of each of `pixel_planes` planes."""
-        order = np.arange(cells.shape[2])
-        sites = self.apply(np.arange(4).reshape(2, 2)).ravel()
+        return self.apply(cells).take(self.cell_order(cells.shape[2], pixel_planes), 2)
+
+    def cell_order(self, channels: int, pixel_planes: int) -> Array:
+        """Return where each channel of such cells comes from."""
+        order, sites = np.arange(channels), self.apply(np.arange(4).reshape(2, 2)).ravel()
         order[: 4 * pixel_planes] = (4 * np.arange(pixel_planes)[:, None] + sites).ravel()
-        return self.apply(cells).take(order, 2)
+        return order
 
 
 TURNS = tuple(Turn(*(int(bit) for bit in bits)) for bits in np.ndindex(2, 2, 2))

@@ -20,7 +20,7 @@ def pictures(output: Tensor, batch: Batch, reads: Reads) -> tuple[Tensor, Tensor
     if reads == "mosaics":
         return output.clamp(0, 1), batch.answer.clamp(0, 1)
     if reads == "residuals":
-        output, batch = _group(output, batch, 0)
+        output, batch = _group(output, batch, output.new_zeros(1, dtype=torch.long))
     mu = batch.constants[:, 9, None, None]
     shown = [rgb.relu().minimum(mu).log1p() / mu.log1p() for rgb in _scaled_srgb(output, batch)]
     result, truth = (functional.pixel_shuffle(rgb.view_as(output), 2) for rgb in shown)
@@ -35,8 +35,8 @@ def errors(output: Tensor, batch: Batch, reads: Reads) -> Tensor:
     if reads == "mosaics":
         return output - batch.answer
     if reads == "residuals":
-        groups = 0, int(torch.randint(1, GROUPS, ()))
-        return torch.cat([errors(*_group(output, batch, group), "merge") for group in groups], 2)
+        quarter = torch.randint(1, GROUPS, (1,), device=output.device)
+        return torch.cat([errors(*_group(output, batch, group), "merge") for group in (0 * quarter, quarter)], 2)
     result, truth = _scaled_srgb(output, batch)
     # The mu-law, with its steep end softened: else the near-black channel of a vivid colour rules the gradient.
     relative = (result - truth) / (1 + truth.relu() + _SRGB_FLOOR * truth.mean(1, keepdim=True).relu())
@@ -45,20 +45,21 @@ def errors(output: Tensor, batch: Batch, reads: Reads) -> Tensor:
     return steps / (mu.log1p() * classic_error.clamp_min(1e-3))
 
 
-def _group(output: Tensor, batch: Batch, group: int) -> tuple[Tensor, Batch]:
+def _group(output: Tensor, batch: Batch, group: Tensor) -> tuple[Tensor, Batch]:
     """Return one group of a second pass's answer, as if it were a first pass's."""
-    base, ideal, units = batch.answer.split([GROUPS * GROUP_CHANNELS, GROUPS * GROUP_CHANNELS, 2], 1)
-    own = slice(group * GROUP_CHANNELS, (group + 1) * GROUP_CHANNELS)
-    constants = batch.constants[:, [*range(10), 11 if group else 10]]
-    return output[:, own], Batch(batch.inputs, torch.cat([base[:, own], ideal[:, own], units], 1), constants)
+    *parts, units = batch.answer.split([GROUPS * GROUP_CHANNELS, GROUPS * GROUP_CHANNELS, 2], 1)
+    own, base, ideal = (it.unflatten(1, (GROUPS, -1)).index_select(1, group)[:, 0] for it in (output, *parts))
+    error = batch.constants[:, 10:].index_select(1, group.clamp_max(1))
+    return own, Batch(batch.inputs, torch.cat([base, ideal, units], 1), torch.cat([batch.constants[:, :10], error], 1))
 
 
 def _scaled_srgb(correction: Tensor, batch: Batch) -> list[Tensor]:
     """Return the result's and the truth's (B, 3, pixels) linear sRGB, with the peak at mu."""
     base, ideal, scale, knee = batch.answer.contiguous().split([12, 12, 1, 1], 1)
-    to_srgb = (batch.constants[:, 9:10] * batch.constants[:, :9]).view(-1, 3, 3)
+    to_srgb = (batch.constants[:, 9:10] * batch.constants[:, :9]).view(-1, 3, 3, 1)
     roots = (torch.addcmul(base, scale, part) for part in (correction.contiguous(), ideal))
-    return [to_srgb @ (root * (2 * knee + root.relu())).view(len(root), 3, -1) for root in roots]
+    # Not as a matrix product, for which a GPU has no quick kernel of this shape.
+    return [(to_srgb * (root * (2 * knee + root.relu())).view(len(root), 1, 3, -1)).sum(2) for root in roots]
 
 
 def batch_loss(output: Tensor, batch: Batch, reads: Reads, weights: Loss) -> Tensor:

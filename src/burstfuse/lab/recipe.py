@@ -28,7 +28,7 @@ from burstfuse.options import DEFAULT_MODEL
 from burstfuse.restore.network import BEST_MODEL
 
 BUILT_IN = Path(__file__).with_name("recipes")
-_FREE_ON_RESUME = ("steps", "minutes", "checkpoint_steps", "checkpoint_minutes", "precision")
+_FREE_ON_RESUME = ("steps", "minutes", "checkpoint_steps", "checkpoint_minutes", "precision", "compile")
 # For a user's network that comes without a recipe: a first look, as short as the `NAME-short` recipes.
 _TRIAL = {
     "minutes": 5,
@@ -110,6 +110,7 @@ class Recipe(_Section):
     loss: Loss = {"l1": 1.0}
     augment: tuple[Augmentation, ...] = ("flip", "transpose")
     precision: Literal["no", "bf16", "fp16"] = "no"
+    compile: bool = False
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.999
     clock: Literal["wall", "cpu"] = "wall"
     checkpoint_steps: PositiveInt = 2000

@@ -1,7 +1,5 @@
 """Training examples for the second pass, made by the product's own first pass with the shipped network."""
 
-from functools import cache
-
 import numpy as np
 
 from burstfuse.analysis.steps import analyse
@@ -53,7 +51,6 @@ def residual_example(burst: Burst, truth_rgb: Floats, fine_rgb: Floats | None, m
     return Example(inputs, answer, np.array([*(to_srgb / gains).ravel(), mu, error, fine_error], np.float32))
 
 
-@cache
 def turned_channels(turn: Turn) -> tuple[Array, Array]:
     """Return where each channel of a turned example's inputs and answer comes from."""
     return turned_order(turn, *INPUT_LAYOUT), turned_order(turn, *ANSWER_LAYOUT, *ANSWER_LAYOUT, (1, 2, 1))

@@ -1,6 +1,7 @@
 """The state of a training run. A step depends only on that and its own number, so resuming is exact."""
 
 import copy
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,9 @@ from torch import Tensor, nn
 
 from burstfuse.errors import InputError, OutputError
 from burstfuse.lab import losses
-from burstfuse.lab.batches import random_batch, whole
+from burstfuse.lab.batches import Store, random_batch, whole
 from burstfuse.lab.checkpoint import Header, load_checkpoint, load_state, load_weights, save_checkpoint
-from burstfuse.lab.examples import Example, input_shape
+from burstfuse.lab.examples import input_shape
 from burstfuse.lab.networks import OwnSpec, Task, network_spec
 from burstfuse.lab.networks.base import ExposureGains
 from burstfuse.lab.networks.blocks.local import set_training_crop
@@ -23,7 +24,7 @@ from burstfuse.lab.sources import Kind, held_out_count
 from burstfuse.lab.weights import read_weights
 from burstfuse.restore.network import FEATURES_VERSIONS
 
-Stores = dict[Kind, Example]
+Stores = dict[Kind, Store]
 _GAIN_EXAMPLES = 16
 _TRIAL_SHAPE = (16, 16)
 
@@ -51,6 +52,11 @@ class Run:
         self._ema_runner = spec.runner(self.ema, accelerator.device)
         optimiser = build_optimiser(self.network, recipe.optimiser)
         self._wrapped, self._optimiser = accelerator.prepare(runner, optimiser)
+        self._batch_loss: Callable[..., Tensor] = losses.batch_loss
+        if recipe.compile and accelerator.device.type == "cuda":
+            self._wrapped, self._batch_loss = (
+                torch.compile(it, dynamic=False) for it in (self._wrapped, self._batch_loss)
+            )
         self._averaged, self._current = map(_floats, (self.ema, self.network))
         self._entered: Stage | None = None
 
@@ -146,12 +152,12 @@ class Run:
         output = _answer(self._wrapped, batch.inputs, stage.task)
         if is_flow:
             return losses.flow_loss(output, batch.answer)
-        return losses.batch_loss(output, batch, self.reads, recipe.loss)
+        return self._batch_loss(output, batch, self.reads, recipe.loss)
 
-    def _measure_exposures(self, store: Example) -> None:
+    def _measure_exposures(self, store: Store) -> None:
         for part in self.network.modules():
             if isinstance(part, ExposureGains):
-                mosaics = torch.tensor(store.inputs[-_GAIN_EXAMPLES:], device=self.accelerator.device)
+                mosaics = store.inputs[-_GAIN_EXAMPLES:].to(self.accelerator.device)
                 part.fit(mosaics.permute(0, 3, 1, 2).float())
 
     @torch.no_grad()
@@ -160,7 +166,7 @@ class Run:
         scores, store = [], stores[self.reads]
         if self.reads != "mosaics":
             rows, columns = (side - side % self.spec.tiling.cell_multiple or side for side in store.inputs.shape[1:3])
-            store = Example(store.inputs[:, :rows, :columns], store.answer[:, :rows, :columns], store.constants)
+            store = Store(store.inputs[:, :rows, :columns], store.answer[:, :rows, :columns], store.constants)
         for index in range(self._held_out):
             batch = whole(store, index, self.accelerator.device)
             output = _answer(self._ema_runner, batch.inputs, "draft" if self.header.task == "draft" else "picture")

@@ -54,5 +54,6 @@ def prepare(folder: Path, key: str, count: int, source: Callable[[], Callable[[i
 
 def open_store(folder: Path) -> Example:
     """Return all examples, stacked along a first axis and mapped from disk."""
-    arrays: list[Array] = [np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in Example._fields]
+    # PyTorch takes only arrays that can be written to. Nothing is, and nothing would reach the file.
+    arrays: list[Array] = [np.asarray(np.load(folder / f"{name}.npy", mmap_mode="c")) for name in Example._fields]
     return Example(*arrays)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from statistics import fmean
+from typing import cast
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
@@ -14,6 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from burstfuse.errors import BurstfuseError, InputError
 from burstfuse.formats.write.target import make_folder
+from burstfuse.lab.batches import as_store
 from burstfuse.lab.checkpoint import BEST_FILE_NAME, FILE_NAME
 from burstfuse.lab.networks import SHIPPED_FORMS
 from burstfuse.lab.recipe import Recipe
@@ -58,7 +60,9 @@ def train(recipe: Recipe, folder: Path, report: Callable[[Report], None] = lambd
         if accelerator.is_main_process:
             prepare_examples(recipe, folder)
         meet()
-        _train_to_end(run, prepare_examples(recipe, folder), path, report, meet)
+        examples = prepare_examples(recipe, folder)
+        stores = {kind: as_store(it, run.reads, accelerator.device) for kind, it in examples.items()}
+        _train_to_end(run, stores, path, report, meet)
     accelerator.end_training()
     return path
 
@@ -70,7 +74,7 @@ def _meeting(accelerator: Accelerator) -> Callable[[], None]:
     """
     if accelerator.num_processes == 1:
         return lambda: None
-    group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+    group = cast(distributed.ProcessGroup, distributed.new_group(backend="gloo", timeout=_PATIENCE))
 
     def meet() -> None:
         try:

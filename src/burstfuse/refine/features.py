@@ -103,7 +103,8 @@ def encode(tile: MergedTile, estimate: Estimate, residuals: Residuals, domain: D
     means = np.stack([cv2.GaussianBlur(plane, (3, 3), 0) for plane in sites.mean(1)])
     detail = sites - means[:, None]
     # From radiance to roots, for the cell as a whole.
-    slope = np.float32(domain.gains.mean() / 2) / np.sqrt(estimate.level * domain.gains.mean() + domain.knee_root**2)
+    gain = domain.gains.mean()
+    slope: Array = np.float32(gain / 2) / np.sqrt(estimate.level * gain + domain.knee_root**2)
     noise = np.sqrt(estimate.variance) * slope
     scale = np.sqrt(noise**2 + 0.25 * cv2.GaussianBlur(np.square(detail).mean((0, 1)), (5, 5), 0))
     # The same for each pixel, in units of the scale. A pixel that is too dark must not make its residuals huge.

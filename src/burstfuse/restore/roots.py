@@ -11,7 +11,7 @@ import numpy as np
 
 from burstfuse.align.cells import GREEN
 from burstfuse.merge.tile import MergedTile
-from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.filters import box_mean, mirrored
 from burstfuse.runtime.jit import helper, kernel
 from burstfuse.runtime.lanes import LANES, Lanes, counting, doubled, load, runs, sqrt, store, total, where
@@ -65,7 +65,7 @@ def pad_cells(plane: Floats) -> Floats:
 def to_roots(tile: MergedTile, gains: Floats) -> Roots:
     level = np.maximum(box_mean(tile.level, 3), 0)
     variance = (tile.shot * level + tile.read_variance) * noise_gain(gains)
-    knee = np.float32(_KNEE_SIGMAS) * np.sqrt(box_mean(variance, 5))
+    knee: Array = np.float32(_KNEE_SIGMAS) * np.sqrt(box_mean(variance, 5))
     knee_root = cv2.resize(pad_cells(np.sqrt(knee)), None, fx=2, fy=2)
     values, weights = np.empty((2, 3, *knee_root.shape), np.float32)
     _take_roots(tile.sums, tile.weights, tile.weight, gains, knee_root, values, weights)

@@ -70,13 +70,19 @@ OPERATIONS = _operations()
 
 
 class Int8Restorer(Restorer):
+    feature_steps: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("feature_steps", torch.tensor(FEATURE_STEPS).view(1, -1, 1, 1), persistent=False)
+
     def forward(self, features: Tensor) -> Tensor:
-        steps = features.new_tensor(FEATURE_STEPS).view(1, -1, 1, 1)
+        steps = self.feature_steps
         results = [(features / steps).round().clamp(-_LEVELS - 1, _LEVELS) * steps]
         for kind, sources, step in OPERATIONS:
             first, last = results[sources[0]], results[sources[-1]]
             result = first + last if kind == "add" else first * last if kind == "mul" else self._convolve(kind, first)
-            results.append(_Counted.apply(result, step))  # type: ignore[no-untyped-call]
+            results.append(_Counted.apply(result, step))
         return results[-2] + results[-1]
 
     def weight_steps(self, name: str) -> Tensor:
@@ -85,7 +91,7 @@ class Int8Restorer(Restorer):
         if isinstance(self.get_submodule(name), nn.ConvTranspose2d):
             return reach(weight.transpose(0, 1)).transpose(0, 1) / _LEVELS
         # The features' steps differ by channel, which the integer kernel can only take as part of its weights.
-        unit = weight.new_tensor(FEATURE_STEPS if name in ("stem", "direct") else (1,)).view(1, -1, 1, 1)
+        unit = self.feature_steps if name in ("stem", "direct") else 1
         return reach(weight * unit).amax((2, 3), keepdim=True) / _LEVELS / unit
 
     def _convolve(self, name: str, x: Tensor) -> Tensor:
@@ -106,14 +112,14 @@ def reach(weight: Tensor) -> Tensor:
 
 
 class _Counted(torch.autograd.Function):
-    """Rounds and cuts a result in place. Gradients pass wherever it was not cut."""
+    """Rounds and cuts a result. Gradients pass wherever it was not cut."""
 
     @staticmethod
     def forward(context: Any, values: Tensor, step: float) -> Tensor:
-        context.mark_dirty(values.mul_(1 / step).round_().clamp_(-_LEVELS - 1, _LEVELS).mul_(step))
-        context.save_for_backward(values)
+        counted = (values * (1 / step)).round_().clamp_(-_LEVELS - 1, _LEVELS).mul_(step)
+        context.save_for_backward(counted)
         context.limit = (_LEVELS - 1) * step
-        return values
+        return counted
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
