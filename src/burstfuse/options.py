@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import Field, dataclass, field, fields
 from inspect import cleandoc
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args, get_origin
 
 from burstfuse.errors import InputError
 from burstfuse.runtime.naming import named
@@ -19,7 +19,6 @@ Moving = Literal["keep", "blur", "remove"]
 Format = Literal["dng", "exr", "tif", "jpg", "png"]
 StyleName = Literal["natural", "vivid", "soft", "flat"]
 Gamut = Literal["srgb", "p3", "rec2020"]
-Settings = TypeVar("Settings", bound=type)
 
 DEFAULT_MODEL = "default"
 MOST_EXPOSURE_EV = 10
@@ -56,7 +55,7 @@ def controls(settings: Any) -> Iterator[tuple[Field[Any], Control]]:
     return ((it, it.metadata[Control]) for it in fields(settings))
 
 
-def _documented(settings: Settings) -> Settings:
+def _documented[Settings: type](settings: Settings) -> Settings:
     """Add the controls to the class's docstring, for `help`."""
     lines = [
         f"    {it.name}: {control.help}" + (" From {:g} to {:g}.".format(*control.limits) if control.limits else "")
@@ -108,7 +107,7 @@ class Options:
     defringe: bool = _offered(
         True, Control("Without it, the lens's colour fringes are left as they are.", label="Remove colour fringes")
     )
-    model: "str | os.PathLike[str] | Network | None" = _offered(
+    model: "str | os.PathLike[str] | Network | None" = _offered(  # noqa: UP037 (for inspect.signature)
         DEFAULT_MODEL,
         Control("default, a checkpoint, a run's folder or an exported .onnx file.", metavar="NAME|PATH", typed_as=str),
     )

@@ -45,7 +45,7 @@ class CameraMotion:
     shape: tuple[int, int]
 
     @classmethod
-    def from_rigid(cls, shape: tuple[int, int], shift_y: float, shift_x: float, turn: float) -> "CameraMotion":
+    def from_rigid(cls, shape: tuple[int, int], shift_y: float, shift_x: float, turn: float) -> CameraMotion:
         radius = np.hypot(*shape) / 2
         terms = np.array([shift_y, shift_x, np.sin(turn) * radius, (np.cos(turn) - 1) * radius, 0, 0, 0, 0])
         return cls(terms=terms, precision=np.diag((_PRIOR_SPREAD * radius) ** -2), shape=shape)
@@ -56,7 +56,7 @@ class CameraMotion:
         grid = (self.terms @ _BY_POWER.reshape(8, -1)).reshape(2, 3, 3)
         return (rows[:, :3] @ grid).astype(np.float32) @ columns[:, :3].T.astype(np.float32)
 
-    def updated(self, prior: "CameraMotion", level: Level, normal: Floats) -> "CameraMotion":
+    def updated(self, prior: CameraMotion, level: Level, normal: Floats) -> CameraMotion:
         """Return `prior` combined with evidence that was measured at this motion."""
         rows, columns = _powers(self.shape, level.nodes, level.scale)
         moments = rows.T @ normal @ columns
@@ -65,7 +65,7 @@ class CameraMotion:
         step = np.linalg.lstsq(precision, pull + prior.precision @ (prior.terms - self.terms))[0]
         return CameraMotion(terms=self.terms + step, precision=precision, shape=self.shape)
 
-    def as_prior(self) -> "CameraMotion":
+    def as_prior(self) -> CameraMotion:
         """Return this belief loosened for the next level, which sees the same pixels again and sees them better."""
         loose = CameraMotion.from_rigid(self.shape, 0, 0, 0).precision
         return CameraMotion(terms=self.terms, precision=loose + 0.2 * self.precision, shape=self.shape)

@@ -37,7 +37,7 @@ class Margins(NamedTuple):
     colours: int = 0
 
     @classmethod
-    def of(cls, terms: Floats, period: int) -> "Margins":
+    def of(cls, terms: Floats, period: int) -> Margins:
         shift = math.ceil(reach_px(terms) + 0.05)
         guide = GREEN_REACH + _LOBES + shift
         return cls(shift, guide, guide + -(-shift // period) * period)

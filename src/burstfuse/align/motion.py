@@ -29,7 +29,7 @@ class Motion:
     subject_mask: Array | None = None
 
     @classmethod
-    def still(cls, shape: tuple[int, int]) -> "Motion":
+    def still(cls, shape: tuple[int, int]) -> Motion:
         return cls(flow_yx_px=np.zeros((2, -(-shape[0] // NODE_PX), -(-shape[1] // NODE_PX)), np.float32))
 
     def at(self, points_yx: Array) -> Floats:
@@ -37,12 +37,12 @@ class Motion:
         y, x = ((points_yx + 0.5) / NODE_PX - 0.5).astype(np.float32).T
         return np.stack([sample_nodes(plane, y[None], x[None])[0] for plane in self.flow_yx_px], 1)
 
-    def then(self, onward: "Motion") -> "Motion":
+    def then(self, onward: Motion) -> Motion:
         """Return this motion followed by one that starts from this motion's frame."""
         y, x = np.indices(self.flow_yx_px.shape[1:], np.float32) + self.flow_yx_px / NODE_PX
         return Motion(flow_yx_px=self.flow_yx_px + np.stack([sample_nodes(plane, y, x) for plane in onward.flow_yx_px]))
 
-    def of_camera(self) -> "Motion":
+    def of_camera(self) -> Motion:
         """Return the smooth surface that most nodes follow, without whatever moves on its own."""
         rows, columns = self.flow_yx_px.shape[1:]
         y, x = (axis.ravel() for axis in np.mgrid[-1 : 1 : rows * 1j, -1 : 1 : columns * 1j])

@@ -66,8 +66,8 @@ class Source(FrameAnalysis):
 
     frame: Frame
     motion: Motion
-    peers: tuple["Source", ...] = ()
+    peers: tuple[Source, ...] = ()
 
     @classmethod
-    def of(cls, found: FrameAnalysis, frame: Frame) -> "Source":
+    def of(cls, found: FrameAnalysis, frame: Frame) -> Source:
         return cls(frame=frame, **{it.name: getattr(found, it.name) for it in fields(found) if it.name != "frame"})

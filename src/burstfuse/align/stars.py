@@ -45,7 +45,7 @@ class SkyMotion(NamedTuple):
         centres = _centres(np.indices(nodes).reshape(2, -1).T)
         return np.ascontiguousarray(self.at(centres).T, np.float32).reshape(2, *nodes)
 
-    def refined(self, level: Level, is_sky: Array) -> "SkyMotion":
+    def refined(self, level: Level, is_sky: Array) -> SkyMotion:
         """Take one Lucas-Kanade step on the sky's nodes, to which crowded and faint stars add too."""
         normal = measure(level, self.at_nodes(is_sky.shape), is_sky).normal[:, is_sky].astype(np.float64)
         terms = self.terms(_centres(np.argwhere(is_sky)))

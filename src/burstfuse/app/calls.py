@@ -5,7 +5,7 @@ import json
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
@@ -16,7 +16,6 @@ from burstfuse.app.library import Library, Stack
 from burstfuse.app.session import Session
 from burstfuse.app.task import in_one_line
 
-Value = TypeVar("Value")
 Handler = Callable[["Call"], object]
 
 _MOST_BODY_BYTES = 2**24  # Room for the paths of a whole card's results.
@@ -43,18 +42,18 @@ class Call:
     def stack(self) -> Stack:
         return self.library.stack(self.number)
 
-    def optional(self, name: str, kind: type[Value]) -> Value | None:
+    def optional[Value](self, name: str, kind: type[Value]) -> Value | None:
         return None if self._body.get(name) is None else self.needed(name, kind)
 
-    def needed(self, name: str, kind: type[Value]) -> Value:
+    def needed[Value](self, name: str, kind: type[Value]) -> Value:
         return _checked(name, self._body.get(name), kind)
 
-    def listed(self, name: str, kind: type[Value]) -> list[Value] | None:
+    def listed[Value](self, name: str, kind: type[Value]) -> list[Value] | None:
         items = self.optional(name, list)
         return None if items is None else [_checked(name, item, kind) for item in items]
 
 
-def _checked(name: str, value: Any, kind: type[Value]) -> Value:
+def _checked[Value](name: str, value: Any, kind: type[Value]) -> Value:
     value = float(value) if kind is float and type(value) is int and abs(value) < 2**53 else value
     if type(value) is not kind:
         raise InputError(f"The request's {name} is no {kind.__name__}; reload the page.")
@@ -89,7 +88,7 @@ def endpoint(session: Session, handler: Handler) -> Callable[[Request], Awaitabl
                 if len(data) > _MOST_BODY_BYTES:
                     return _failure("The request is too large; export fewer bursts at a time.", 413)
             body = json.loads(data or "{}")
-        except (ValueError, RecursionError, ClientDisconnect):
+        except ValueError, RecursionError, ClientDisconnect:
             body = None
         if not isinstance(body, dict):
             return _failure("The request is no JSON object; reload the page.", 400)

@@ -56,30 +56,30 @@ class Stack:
     def is_raw(self) -> bool:
         return self.shots[0].path.suffix.lower() in RAW_SUFFIXES
 
-    def adjusted(self, changes: Settings) -> "Stack":
+    def adjusted(self, changes: Settings) -> Stack:
         settings = changed(self.settings, changes, OF_A_BURST)
         if not self.is_raw and {"best", "scale"} & set(settings):
             raise InputError(f"{named('best')} and {named('scale')} need RAW frames, and these are developed pictures.")
         return replace(self, settings=settings)
 
-    def adjusted_like(self, other: "Stack") -> "Stack":
+    def adjusted_like(self, other: Stack) -> Stack:
         """Take those of another burst's settings that suit this one."""
         unsuited = {WB} if other.shots[0].camera != self.shots[0].camera else set()
         unsuited |= set() if self.is_raw else {"best", "scale"}
         return self.adjusted({name: other.settings.get(name) for name in OF_A_BURST if name not in unsuited})
 
-    def with_reference(self, slot: Slot | None) -> "Stack":
+    def with_reference(self, slot: Slot | None) -> Stack:
         if slot and slot not in self.slots:
             raise InputError(f"That frame of {slot[0].path} is not in the merge; put it back first.")
         return replace(self, reference=slot)
 
-    def leaving_out(self, shot: Shot, is_out: bool) -> "Stack":
+    def leaving_out(self, shot: Shot, is_out: bool) -> Stack:
         left_out = self.left_out | {shot} if is_out else self.left_out - {shot}
         if left_out >= set(self.shots):
             raise InputError(f"{shot.path} is the burst's last frame; put another back first.")
         return replace(self, left_out=left_out).of(self.shots)
 
-    def of(self, shots: Sequence[Shot]) -> "Stack":
+    def of(self, shots: Sequence[Shot]) -> Stack:
         """Return a burst of other files, with as much of this one's choices as still applies."""
         left_out = frozenset() if self.left_out >= set(shots) else self.left_out & set(shots)
         is_kept = self.reference and self.reference[0] in set(shots) - left_out
@@ -118,7 +118,7 @@ class Library:
             raise InputError(f"{self.folder} has no file number {number}; open it again.")
         return self.shots[number]
 
-    def group(self, groups: Sequence[Group], *, like: "Library", is_settled: bool) -> None:
+    def group(self, groups: Sequence[Group], *, like: Library, is_settled: bool) -> None:
         """Take a new grouping. Each burst gets the settings that its first file has in `like`."""
         with self._lock:
             before = {shot: stack for stack in like.stacks.values() for shot in stack.shots}

@@ -1,12 +1,9 @@
 """A cache of a few large things."""
 
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
-
-Value = TypeVar("Value")
 
 
-class Recent(Generic[Value]):
+class Recent[Value]:
     """Keeps the `most` values that were last asked for. Unlike `lru_cache`, it makes room before it makes a value.
 
     >>> recent = Recent(2)

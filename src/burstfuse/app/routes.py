@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import get_args
 
 from starlette.applications import Starlette
 from starlette.responses import Response
@@ -22,8 +22,6 @@ from burstfuse.core.burst import MAX_PIXELS, check_count
 from burstfuse.formats.write.target import format_called
 from burstfuse.options import Format
 from burstfuse.report.small import jpeg
-
-Result = TypeVar("Result")
 
 _PAGE, _VIEWER = Path(__file__).with_name("static"), Path(__file__).parents[1] / "report"
 # Not the system's table, which on some Windows machines calls scripts plain text.
@@ -97,7 +95,7 @@ def _leaving_out(call: Call, stack: Stack) -> Stack:
     return stack.leaving_out(call.library.shot(call.needed("file", int)), call.needed("is_out", bool))
 
 
-def _develop(call: Call, work: Callable[[Darkroom, Stack], Result]) -> Result:
+def _develop[Result](call: Call, work: Callable[[Darkroom, Stack], Result]) -> Result:
     stack = call.stack
     try:
         return call.session.develop(lambda darkroom: work(darkroom, stack), call.abandoned)

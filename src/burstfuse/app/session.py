@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from pathlib import Path
 from threading import Event, Lock
-from typing import TypeVar
 
 from burstfuse import Cancelled, InputError, load_model
 from burstfuse.app.darkroom import Darkroom
@@ -16,8 +15,6 @@ from burstfuse.app.scan import Scan
 from burstfuse.card.gauge import Gauge
 from burstfuse.runtime.jit import load_cached
 from burstfuse.runtime.progress import listening, stop_if_cancelled
-
-Result = TypeVar("Result")
 
 _KEPT_FOLDERS = 8
 
@@ -56,7 +53,7 @@ class Session:
             raise InputError("Another folder has been opened since; go back to the bursts.")
         return library
 
-    def develop(self, work: Callable[[Darkroom], Result], abandoned: Event) -> Result:
+    def develop[Result](self, work: Callable[[Darkroom], Result], abandoned: Event) -> Result:
         """Wait for the darkroom, and use it until the work is done or the page no longer wants it."""
 
         def run() -> Result:

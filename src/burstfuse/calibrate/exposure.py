@@ -48,7 +48,7 @@ class Patches(NamedTuple):
     seen: Array
     least: float
 
-    def less(self, black_error: Floats) -> "Patches":
+    def less(self, black_error: Floats) -> Patches:
         return self._replace(means=self.means - black_error)
 
 

@@ -50,7 +50,7 @@ class NoiseModel:
     def variance(self, value: Array | float) -> Array:
         return self.shot * np.maximum(value, 0) + self.read_variance
 
-    def divided_by(self, exposure: float) -> "NoiseModel":
+    def divided_by(self, exposure: float) -> NoiseModel:
         """Return the model of ``signal / exposure``, in those units.
 
         >>> NoiseModel(shot=0.5, read_variance=0.25).divided_by(2)

@@ -57,7 +57,7 @@ class Look:
         return cv2.transform(mixed.astype(np.float32), np.linalg.inv(self.gain * self.matrix))
 
     @classmethod
-    def of_gamma(cls, gamma: float) -> "Look":
+    def of_gamma(cls, gamma: float) -> Look:
         """Return the look whose display value is radiance to the power 1 / `gamma`."""
         if not 0.2 <= gamma <= 5:
             raise InputError(f"{named('gamma', gamma)} is out of range; give 0.2 to 5.")

@@ -105,7 +105,7 @@ def _span(name: str, text: str | None) -> tuple[float, ...] | None:
         raise InputError(f"{spelt_as_flag(name, text)} is no number or range; write it as 4 or 3..4.5.") from error
 
 
-def _as_flags(controls: "Controls") -> str:
+def _as_flags(controls: Controls) -> str:
     from burstfuse.simulate.controls import LIMITS
 
     spans = {name: getattr(controls, name) if name == "ratios" else [getattr(controls, name)] for name in LIMITS}

@@ -54,7 +54,7 @@ def train(
         show(f"Those that validated best are in {best}.")
 
 
-def _show_report(it: "Report") -> None:
+def _show_report(it: Report) -> None:
     show(f"Step {it.step}, {it.seconds / 60:.1f} min: loss {it.loss:.4g}, validation {it.psnr_db:.2f} dB")
 
 

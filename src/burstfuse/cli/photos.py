@@ -123,7 +123,7 @@ def _read(
     wb: str | None,
     dark: Path | None = None,
     flat: Path | None = None,
-) -> "Burst":
+) -> Burst:
     from burstfuse.formats.inputs import read_burst
 
     # Loading the compiler takes as long as decoding, and decoding leaves the interpreter free.

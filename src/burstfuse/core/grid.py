@@ -41,7 +41,7 @@ class Grid:
     sensor_shape: tuple[int, int]
 
     @classmethod
-    def over(cls, box: Box, sensor_shape: tuple[int, int], scale: float = 1) -> "Grid":
+    def over(cls, box: Box, sensor_shape: tuple[int, int], scale: float = 1) -> Grid:
         """Return the grid of the whole pixels that fit into a box of the sensor."""
         height, width = (int(round(side * scale, 6)) for side in (box.height, box.width))
         return cls(origin=(box.top, box.left), shape=(height, width), scale=scale, sensor_shape=sensor_shape)

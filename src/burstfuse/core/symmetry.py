@@ -15,7 +15,7 @@ class Turn(NamedTuple):
     transpose: int
 
     @property
-    def inverse(self) -> "Turn":
+    def inverse(self) -> Turn:
         return Turn(self.flip_x, self.flip_y, 1) if self.transpose else self
 
     @property

@@ -47,7 +47,7 @@ class Compression(IntEnum):
     NONE, JPEG, DEFLATE, VC5, LOSSY_JPEG, JPEG_XL = 1, 7, 8, 9, 34892, 52546
 
     @staticmethod
-    def of(directory: "Directory") -> int:
+    def of(directory: Directory) -> int:
         return int(directory.number(Code.Compression))
 
 

@@ -22,7 +22,7 @@ class Box(NamedTuple):
         """The squares of the grid that this box touches."""
         return tuple(slice(span.start // GRID_PX, -(-span.stop // GRID_PX)) for span in self.slices)
 
-    def grown(self, margin: int, shape: tuple[int, int]) -> "Box":
+    def grown(self, margin: int, shape: tuple[int, int]) -> Box:
         """Return this box with a margin of whole squares of the grid, cut to the image's shape rounded up to even."""
         margin = -(-margin // GRID_PX) * GRID_PX
         top, left = max(self.top - margin, 0), max(self.left - margin, 0)
@@ -30,11 +30,11 @@ class Box(NamedTuple):
         right = min(self.left + self.width + margin, shape[1] + shape[1] % 2)
         return Box(top, left, bottom - top, right - left)
 
-    def within(self, outer: "Box") -> "Box":
+    def within(self, outer: Box) -> Box:
         """Return this box in the coordinates of `outer`."""
         return Box(self.top - outer.top, self.left - outer.left, self.height, self.width)
 
-    def out_of(self, outer: "Box") -> "Box":
+    def out_of(self, outer: Box) -> Box:
         """Undo `within`."""
         return Box(self.top + outer.top, self.left + outer.left, self.height, self.width)
 

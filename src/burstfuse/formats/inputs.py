@@ -60,7 +60,7 @@ def read_masters(
     cfa: str | None = None,
     black: Levels | None = None,
     white: Levels | None = None,
-) -> "Masters | None":
+) -> Masters | None:
     """Read and average calibration frames, if there are any. The keywords are `read_burst`'s."""
     if dark is None and flat is None:
         return None

@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from burstfuse.challenge.calibrate import fit_look
 from burstfuse.challenge.layout import find_pairs, quantise, read_truth, tiff_bytes
@@ -32,7 +32,6 @@ from burstfuse.runtime.progress import tracked
 from burstfuse.simulate.dataset import SimulatedSet, find_scenes
 from burstfuse.simulate.files import save_set
 
-Answer = TypeVar("Answer")
 _SIMULATED_SCENES, _SIMULATED_SHAPE = 208, (192, 192)
 _HELD_OUT = 8
 _OTHER_SETTINGS = "holds a comparison with other settings; repeat those, or choose another folder"
@@ -147,7 +146,7 @@ def _claim(folder: Path, settings: list[Any], otherwise: str = _OTHER_SETTINGS) 
     write_bytes(marker, json.dumps(settings).encode(), force=True)
 
 
-def _alone(work: Callable[..., Answer], run: Path, *arguments: Any) -> Answer:
+def _alone[Answer](work: Callable[..., Answer], run: Path, *arguments: Any) -> Answer:
     """Run in a new process, so that one network's memory does not count for the next. This one never loads torch."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         try:

@@ -24,7 +24,7 @@ class Source(NamedTuple):
     folder: Path | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Source | None":
+    def parse(cls, text: str) -> Source | None:
         """Return the source that `text` spells, if it spells one.
 
         >>> Source.parse("C:/nets/mine.py:Net"), Source.parse("C:/runs/mine")
@@ -42,11 +42,11 @@ class Source(NamedTuple):
         return Path(self.place).expanduser() if self.place.endswith(".py") else None
 
     @property
-    def short(self) -> "Source":
+    def short(self) -> Source:
         """Without the folders, which mean nothing on another machine."""
         return Source(self.file.name, self.name) if self.file else self
 
-    def within(self, folder: Path) -> "Source":
+    def within(self, folder: Path) -> Source:
         """Count a file's path from `folder`."""
         return Source(str((folder / self.file).resolve()), self.name) if self.file else self._replace(folder=folder)
 
@@ -99,7 +99,7 @@ def explained(failure: str, remedy: str) -> Iterator[None]:
     """Turn whatever the user's code raises into one line, with its place in that code."""
     try:
         yield
-    except (BurstfuseError, MemoryError):
+    except BurstfuseError, MemoryError:
         raise
     except Exception as error:
         theirs = [it for it in traceback.extract_tb(error.__traceback__) if not it.filename.startswith(_LIBRARIES)]

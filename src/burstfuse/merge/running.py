@@ -25,7 +25,7 @@ class Traits(NamedTuple):
     ceiling: np.float32
 
     @classmethod
-    def of(cls, source: Source) -> "Traits":
+    def of(cls, source: Source) -> Traits:
         return cls(*map(np.float32, (source.noise.shot, source.noise.read_variance, source.blur_px2, source.ceiling)))
 
 

@@ -51,7 +51,7 @@ class MergedTile:
     def is_mosaic(self) -> bool:
         return len(self.reference.radiance) == 1
 
-    def noisier(self, factor: float) -> "MergedTile":
+    def noisier(self, factor: float) -> MergedTile:
         """Return this tile as if its noise had `factor` times the variance."""
         return replace(self, shot=self.shot * np.float32(factor), read_variance=self.read_variance * np.float32(factor))
 

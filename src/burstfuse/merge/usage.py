@@ -27,7 +27,7 @@ class Usage:
         return f"<Usage of {len(self.shares)} frames, {self.rejected.mean():.0%} rejected>"
 
     @classmethod
-    def joined(cls, tiles: Sequence[tuple[Box, "Usage"]], shape: tuple[int, int]) -> "Usage":
+    def joined(cls, tiles: Sequence[tuple[Box, Usage]], shape: tuple[int, int]) -> Usage:
         """Return the usage of an image from that of its tiles, each with its place."""
         rejected = np.zeros([-(-side // GRID_PX) for side in shape], np.float32)
         for box, usage in tiles:

@@ -43,7 +43,7 @@ class Estimate:
     leeway: Floats
 
     @classmethod
-    def of(cls, tile: MergedTile, camera_rgb: Floats, knee: np.float32) -> "Estimate":
+    def of(cls, tile: MergedTile, camera_rgb: Floats, knee: np.float32) -> Estimate:
         (rows, columns), edge = _padding(tile.level), 2 * BORDER_CELLS
         sides = edge, edge + 2 * rows, edge, edge + 2 * columns
         bordered = np.stack([cv2.copyMakeBorder(plane, *sides, cv2.BORDER_REFLECT) for plane in camera_rgb])

@@ -53,7 +53,7 @@ class Domain:
     knee_root: np.float32
 
     @classmethod
-    def of(cls, sources: Sequence[Source], gains: Floats, mean_rgb: Floats) -> "Domain":
+    def of(cls, sources: Sequence[Source], gains: Floats, mean_rgb: Floats) -> Domain:
         """Put the knee about where the merged frames' light is twice their noise, and not far below the scene."""
         shot = 1 / sum(1 / max(source.noise.shot, 1e-12) for source in sources)
         read_variance = 1 / sum(1 / source.noise.read_variance for source in sources)

@@ -47,14 +47,14 @@ class ToneMap:
     def __repr__(self) -> str:
         return f"<ToneMap with a middle gain of {self.middle_gain:.3g}>"
 
-    def seen_from(self, area: Area, shape: tuple[int, int]) -> "ToneMap":
+    def seen_from(self, area: Area, shape: tuple[int, int]) -> ToneMap:
         """Return the same tones for a picture of `shape` that shows `area` of the sensor."""
         own = self.area or area
         height, width = (np.divide(own[2:], area[2:]) * shape).tolist()
         top, left = (np.subtract(area[:2], own[:2]) / area[2:] * shape).tolist()
         return replace(self, shape=(height, width), origin=(top, left), scale=min(np.divide(shape, area[2:]).tolist()))
 
-    def brightened(self, stops: float) -> "ToneMap":
+    def brightened(self, stops: float) -> ToneMap:
         """Return the tones that show a picture as these would show it `stops` brighter."""
         gain = float(2**stops)
         return replace(

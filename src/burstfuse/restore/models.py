@@ -21,13 +21,13 @@ _LAB = ("torch", "accelerate", "fvcore", "matplotlib", "onnxscript", "pydantic",
 class Networks(NamedTuple):
     """Those of a merge's first and second pass. Without a first, restoration is classic."""
 
-    first: "Network | None" = None
-    second: "Network | None" = None
+    first: Network | None = None
+    second: Network | None = None
 
 
 def load_model(
     source: str | os.PathLike[str] = DEFAULT_MODEL, *, device: Device | None = None, network: str | None = None
-) -> "Network":
+) -> "Network":  # noqa: UP037 (for inspect.signature)
     """Return a network for `fuse`.
 
     Args:
@@ -55,7 +55,7 @@ def load_model(
     return runnable(source, device, network)
 
 
-def _onnx_network(source: str) -> "Network":
+def _onnx_network(source: str) -> Network:
     from burstfuse.restore.foreign import foreign_network
     from burstfuse.restore.network import load_onnx
 
@@ -67,7 +67,7 @@ def _onnx_network(source: str) -> "Network":
         raise
 
 
-def chosen_network(options: Options) -> "Network | None":
+def chosen_network(options: Options) -> Network | None:
     """Return the network that `options` ask for, if any."""
     model = options.model or DEFAULT_MODEL
     if options.scale not in (1, 2):
@@ -84,7 +84,7 @@ def chosen_network(options: Options) -> "Network | None":
     return model
 
 
-def merge_network(options: Options) -> "Network | None":
+def merge_network(options: Options) -> Network | None:
     """Return the chosen network, which must be one for either pass of a merge."""
     network = chosen_network(options)
     if network and network.reads == "mosaics":
@@ -111,11 +111,11 @@ def need_lab(job: str) -> None:
 
 
 @cache
-def _shipped_network(name: str) -> "Network":
+def _shipped_network(name: str) -> Network:
     """Its file is read at the first call, so that the command can decode the frames before it imports Numba."""
     from burstfuse.restore.network import Network
 
-    def run(features: "Floats") -> "Floats":
+    def run(features: Floats) -> Floats:
         from burstfuse.restore.shipped import runner
 
         return runner(name)(features)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event, types
@@ -11,13 +11,11 @@ from numba.core.dispatcher import Dispatcher
 from burstfuse.runtime.kernel_cache import KernelCache
 from burstfuse.runtime.progress import listener
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _cached: list[Dispatcher] = []
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, release the GIL, and cache the machine code.
 
     Numba caches beside the source or, in a read-only install, in the user's cache folder. Indices are not checked,
@@ -30,19 +28,19 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def rare_kernel(function: Function) -> Function:
+def rare_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a kernel that most bursts do not need, and that `load_cached` therefore leaves for its first call."""
     compiled = kernel(function)
     _cached[:] = [it for it in _cached if it is not compiled]
     return compiled
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a small function that only kernels call, into their inner loops."""
     return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
 
 
-def loop(function: Function) -> Function:
+def loop[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a whole loop that only kernels call. Between calls from Python, threads would queue for the GIL."""
     return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function))
 

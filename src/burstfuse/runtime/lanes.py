@@ -10,7 +10,7 @@ that leaves its array raises IndexError.
 import operator
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -22,7 +22,7 @@ from burstfuse.runtime.jit import helper
 
 LANES = 16
 DONE = 1e30
-Lanes: TypeAlias = Any
+type Lanes = Any
 
 
 class _Vector(types.Type):  # type: ignore[misc]

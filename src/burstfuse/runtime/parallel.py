@@ -6,12 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from burstfuse.runtime.progress import listener, stop_if_cancelled
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 THREADS_VARIABLE = "BURSTFUSE_THREADS"
 
@@ -25,7 +22,7 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def start(work: Callable[..., Result], *arguments: Any) -> Future[Result]:
+def start[Result](work: Callable[..., Result], *arguments: Any) -> Future[Result]:
     """Begin ``work(*arguments)`` as soon as a core is free."""
     context = copy_context()
     context.run(_in_pool.set, True)
@@ -40,12 +37,16 @@ def start_beside(work: Callable[[], None]) -> None:
         ThreadPoolExecutor(1).submit(work)
 
 
-def parallel_map(work: Callable[[Item], Result], items: Iterable[Item], stage: str | None = None) -> list[Result]:
+def parallel_map[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], stage: str | None = None
+) -> list[Result]:
     """Return ``[work(item) for item in items]``, computed on all cores and reported as `stage`."""
     return list(parallel_stream(work, items, stage))
 
 
-def parallel_stream(work: Callable[[Item], Result], items: Iterable[Item], stage: str | None) -> Iterator[Result]:
+def parallel_stream[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], stage: str | None
+) -> Iterator[Result]:
     """Yield what `parallel_map` returns, and keep no result once it is taken."""
 
     def step(item: Item) -> Result:

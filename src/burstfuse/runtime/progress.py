@@ -4,12 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from threading import Event
-from typing import TypeVar
 
 from burstfuse.errors import Cancelled
 from burstfuse.runtime.context import holding
-
-Item = TypeVar("Item")
 
 
 class Listener:
@@ -69,7 +66,7 @@ def stop_if_cancelled() -> None:
         raise Cancelled
 
 
-def tracked(items: Sequence[Item], stage: str) -> Iterator[Item]:
+def tracked[Item](items: Sequence[Item], stage: str) -> Iterator[Item]:
     """Yield `items`, reporting each as a step of `stage`."""
     for done, item in enumerate(items):
         listener().advance(stage, done, len(items))

@@ -26,7 +26,7 @@ class Spool:
         self._map: mmap.mmap | None = None
         self._used = 0
 
-    def __enter__(self) -> "Spool":
+    def __enter__(self) -> Spool:
         return self
 
     def __exit__(self, *_: object) -> None:

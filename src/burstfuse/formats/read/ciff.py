@@ -31,6 +31,6 @@ def read_ciff(data: mmap) -> tuple[Directory, MakerNotes]:
             elif code in (_MAKE_AND_MODEL, _CAMERA_SETTINGS):
                 records[code] = data[start + offset : start + offset + min(size, _MOST_RECORD_BYTES)]
     names = records.get(_MAKE_AND_MODEL, b"").decode(errors="replace").split("\0")
-    first = Directory(map(text_tag, (Code.Make, Code.Model), names))
+    first = Directory(map(text_tag, (Code.Make, Code.Model), names, strict=False))
     settings = tuple(np.frombuffer(records.get(_CAMERA_SETTINGS, b""), order + "u2").tolist())
     return first, canon_notes(Directory([Tag(CANON_SETTINGS, SHORT, settings)]))

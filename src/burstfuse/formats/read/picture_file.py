@@ -51,7 +51,7 @@ def decoding(path: Path) -> Iterator[None]:
     """Decoders raise anything at all on damaged data."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         raise InputError(f"{path} is truncated, damaged or not a {path.suffix} image; export it again.") from error

@@ -27,14 +27,14 @@ class Profile(NamedTuple):
     curve: Array = decode_srgb(LEVELS)
 
     @classmethod
-    def of(cls, space: ColourSpace) -> "Profile":
+    def of(cls, space: ColourSpace) -> Profile:
         return cls(np.linalg.inv(space.to_xyz), LEVELS**space.gamma if space.gamma else decode_srgb(LEVELS))
 
     @property
     def is_linear(self) -> bool:
         return bool(np.allclose(self.curve, LEVELS, atol=0.02))
 
-    def is_like(self, other: "Profile") -> bool:
+    def is_like(self, other: Profile) -> bool:
         return all(np.allclose(ours, theirs, atol=0.02) for ours, theirs in zip(self, other, strict=True))
 
 

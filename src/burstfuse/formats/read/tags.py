@@ -59,7 +59,7 @@ class FileTags:
     def frame_count(self) -> int:
         return max(len(self.raws), 1)
 
-    def of_frame(self, index: int) -> "FileTags":
+    def of_frame(self, index: int) -> FileTags:
         return replace(self, raw=self.raws[index]) if self.raw else self
 
     @property

@@ -38,11 +38,11 @@ class NetworkSpec:
     tasks: tuple[Task, ...] = ("picture",)
     options: dict[str, Any] = field(default_factory=dict)
 
-    def build(self) -> "nn.Module":
+    def build(self) -> nn.Module:
         module, name = self.builder.split(".")
         return getattr(import_module(f"{__name__}.{module}"), name)(**self.options)
 
-    def runner(self, network: "nn.Module", device: "torch.device | str" = "cpu") -> "nn.Module":
+    def runner(self, network: nn.Module, device: torch.device | str = "cpu") -> nn.Module:
         """Move a built network to `device`, and return the module to call."""
         import torch
 
@@ -56,12 +56,12 @@ class OwnSpec(NetworkSpec):
     source: Source
     multiple: int
 
-    def build(self) -> "nn.Module":
+    def build(self) -> nn.Module:
         from burstfuse.lab.networks.own import build_own
 
         return build_own(self.source, self.options)
 
-    def runner(self, network: "nn.Module", device: "torch.device | str" = "cpu") -> "nn.Module":
+    def runner(self, network: nn.Module, device: torch.device | str = "cpu") -> nn.Module:
         from burstfuse.lab.networks.own import Guarded
 
         # Not with channels last, on which many a plain module's `view` fails.
