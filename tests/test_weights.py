@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import torch
 from conftest import invoke
-from fvcore.nn import FlopCountAnalysis
 from version1.seven import MOSAICS, NAMES, OUTPUTS, drawn_weights, write_checkpoint
 
 from burstfuse import InputError, OutputError, load_model
@@ -18,6 +17,7 @@ from burstfuse.challenge.layout import find_scenes, stack_mosaics
 from burstfuse.challenge.look import Look
 from burstfuse.challenge.predict import predict_scene
 from burstfuse.lab.budget import measure_budget
+from burstfuse.lab.flop_counter import FlopCountAnalysis
 from burstfuse.lab.networks import NETWORKS
 from burstfuse.lab.released import released_names
 from burstfuse.lab.weights import runnable

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from fvcore.nn import FlopCountAnalysis
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from burstfuse.core.symmetry import TURNS
 from burstfuse.lab.examples import input_shape
+from burstfuse.lab.flop_counter import FlopCountAnalysis
 from burstfuse.lab.networks import ALL, INT8, NETWORK_KEY, WIDE, NetworkSpec, OwnSpec, network_spec
 from burstfuse.lab.networks.base import FRAMES
 from burstfuse.lab.onnx_budget import count_flops, count_parameters, read_graph
