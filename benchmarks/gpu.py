@@ -10,7 +10,7 @@ import burstfuse
 from burstfuse.challenge.look import Look
 from burstfuse.challenge.predict import predict_scene
 from burstfuse.lab.examples import input_shape
-from burstfuse.lab.networks import ALL, INT8, NETWORKS, WIDE
+from burstfuse.lab.networks import ALL, INT8, NETWORKS
 from burstfuse.runtime.parallel import core_count
 from burstfuse.simulate.dataset import SimulatedSet
 
@@ -25,7 +25,7 @@ def median_ms(job, runs=9):
 @torch.inference_mode()
 def networks():
     table(f"One scene of 768x1536 that is on the {torch.cuda.get_device_name()}, ms", "network", "float32", "bfloat16")
-    for name in [INT8, WIDE, *NETWORKS]:
+    for name in [INT8, "best", *NETWORKS]:
         spec = ALL[name]
         module = spec.runner(spec.build().eval(), "cuda")
         inputs = torch.rand(input_shape(spec.reads, SHAPE), device="cuda").to(memory_format=torch.channels_last)

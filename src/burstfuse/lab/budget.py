@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from burstfuse.core.symmetry import TURNS
 from burstfuse.lab.examples import input_shape
 from burstfuse.lab.flop_counter import FlopCountAnalysis
-from burstfuse.lab.networks import ALL, INT8, NETWORK_KEY, WIDE, NetworkSpec, OwnSpec, network_spec
+from burstfuse.lab.networks import ALL, INT8, NETWORK_KEY, NetworkSpec, OwnSpec, network_spec
 from burstfuse.lab.networks.base import FRAMES
 from burstfuse.lab.onnx_budget import count_flops, count_parameters, read_graph
 from burstfuse.lab.recipe import named_network
@@ -21,7 +21,7 @@ from burstfuse.lab.user_code import Source, explained
 from burstfuse.lab.weights import read_weights
 from burstfuse.options import DEFAULT_MODEL
 from burstfuse.restore.models import load_model
-from burstfuse.restore.network import BEST_MODEL, Reads
+from burstfuse.restore.network import Reads
 
 SHAPE = (768, 1536)
 LIMITS = {"2025": (30e6, 4e12), "2026": (5e6, 100e9)}
@@ -103,7 +103,7 @@ def measure_budget(
 def _count_named(name: str, network: str | None, shape: tuple[int, int]) -> _Count:
     suffix = Path(name).suffix.lower()
     if name in ALL or Source.parse(name) or suffix == ".toml":
-        return _count(network_spec(*named_network(WIDE if name == BEST_MODEL else name)), shape)
+        return _count(network_spec(*named_network(name)), shape)
     if suffix != ".onnx":
         weights = read_weights(name, finished=False, network=network)
         weights.build(name)  # Refuses weights that do not fit what is counted.

@@ -17,7 +17,7 @@ from burstfuse.errors import BurstfuseError, InputError
 from burstfuse.formats.write.target import make_folder
 from burstfuse.lab.batches import as_store
 from burstfuse.lab.checkpoint import BEST_FILE_NAME, FILE_NAME
-from burstfuse.lab.networks import SHIPPED_FORMS
+from burstfuse.lab.networks import INT8
 from burstfuse.lab.recipe import Recipe
 from burstfuse.lab.run import Run, Stores
 from burstfuse.lab.sources import check_data, prepare_examples
@@ -86,11 +86,10 @@ def _meeting(accelerator: Accelerator) -> Callable[[], None]:
 
 
 def _network_name(recipe: Recipe, checkpoint: Path) -> str:
-    """Weights of a shipped form of `default` or `best` are tuned in that form."""
+    """Weights in 8 bits, such as the shipped ones, are tuned in that form."""
     source = str(checkpoint) if checkpoint.exists() else recipe.start_from
-    form = SHIPPED_FORMS.get(recipe.network)
-    if form and source and read_weights(source, finished=False).network == form:
-        return form
+    if recipe.network == "default" and source and read_weights(source, finished=False).network == INT8:
+        return INT8
     return recipe.network
 
 

@@ -10,7 +10,7 @@ from torch import nn
 from burstfuse.errors import InputError
 from burstfuse.lab.batching import Batcher
 from burstfuse.lab.checkpoint import Tensors, is_pickled, load_checkpoint, load_state, load_weights
-from burstfuse.lab.networks import ALL, INT8, WIDE, NetworkSpec, network_spec
+from burstfuse.lab.networks import ALL, INT8, NetworkSpec, network_spec
 from burstfuse.lab.networks.blocks.local import set_training_crop
 from burstfuse.lab.recipe import named_network
 from burstfuse.lab.released import from_release
@@ -97,8 +97,8 @@ def read_weights(source: str, *, finished: bool = True, network: str | None = No
         import onnx
 
         stored = {it.name: it for it in onnx.load(SHIPPED_BEST).graph.initializer}
-        keys = network_spec(WIDE).build().state_dict()
-        return Weights(WIDE, {key: torch.tensor(onnx.numpy_helper.to_array(stored[key])) for key in keys})
+        keys = network_spec(BEST_MODEL).build().state_dict()
+        return Weights(BEST_MODEL, {key: torch.tensor(onnx.numpy_helper.to_array(stored[key])) for key in keys})
     if not path.exists():
         if source in ALL:
             raise InputError(f"No trained weights are shipped for {source}; train it, and name its checkpoint.")

@@ -13,8 +13,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 Task = Literal["picture", "draft", "guided", "flow"]
-INT8, WIDE = "default-int8", "best-wide"
-SHIPPED_FORMS = {"default": INT8, BEST_MODEL: WIDE}
+INT8 = "default-int8"
 NETWORK_KEY = "burstfuse.network"  # Names the network in an exported file.
 _OWN_MULTIPLE = 16  # As that of every crop.
 _MOST_DECLARED = 512
@@ -84,7 +83,7 @@ ALL = NETWORKS | {
     BEST_MODEL: NetworkSpec(
         builder="best.Refiner", reads="residuals", options={"widths": (48, 64), "encoder": (1, 2), "decoder": (2,)}
     ),
-    WIDE: NetworkSpec(
+    "best-wide": NetworkSpec(
         builder="best.Refiner", reads="residuals", options={"widths": (64, 64), "encoder": (2, 2), "decoder": (1,)}
     ),
     "default-large": NetworkSpec(
