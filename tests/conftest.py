@@ -19,6 +19,9 @@ from burstfuse.simulate import Handling, SensorSpec, Shoot, shoot
 from burstfuse.simulate.files import frame_dng, save_frames
 from burstfuse.simulate.scenes import dead_leaves
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # PyTorch's threads would spin while they wait for another worker's core.
+    os.environ["OMP_NUM_THREADS"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
 

@@ -8,6 +8,7 @@ from resource import RLIMIT_FSIZE, setrlimit
 import cv2
 import numpy as np
 import pytest
+from conftest import command
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -94,6 +95,13 @@ def test_a_cached_kernel_goes_stale_with_what_it_depends_on_and_nothing_else(tmp
     assert run_kernel() == (2, False)
     (part := tmp_path / "part.py").write_text(part.read_text() + " + 1")
     assert run_kernel() == (3, False)
+
+
+def test_the_first_run_gives_the_bytes_of_those_that_load_its_kernels(card, tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    for name in ("first.tif", "second.tif"):
+        command("merge", card, "-o", tmp_path / name, env=environment).check_returncode()
+    assert (tmp_path / "first.tif").read_bytes() == (tmp_path / "second.tif").read_bytes()
 
 
 def test_a_damaged_cache_is_compiled_again(tmp_path, run_kernel):

@@ -262,7 +262,8 @@ def test_a_recipe_that_cannot_run_writes_nothing(scenes, tmp_path, text, cause):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in BUILT_IN.glob("*.toml")))
 def test_built_in_recipes_are_valid(name):
-    assert load_recipe(name).network == name.removesuffix("-short").removesuffix("-tune")
+    later_parts = {"default-varied": "default-int8", "default-detailed": "default-int8"}
+    assert load_recipe(name).network == later_parts.get(name, name.removesuffix("-short").removesuffix("-tune"))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from burstfuse.options import FIELDS, spelt_as_flag
 
 def merge_commands(stacks: Sequence[Stack], outputs: Sequence[Path]) -> list[str]:
     folders = dict.fromkeys(path.parent for path in outputs)
-    lines: list[list[str | Path]] = [["mkdir", "-p", it] for it in folders if not os.path.isdir(it)]  # noqa: PTH112
+    lines: list[list[str | Path]] = [["mkdir", "-p", it] for it in folders if not it.is_dir()]
     lines += [["burstfuse", "merge", *it.paths, "-o", to, *_flags(it)] for it, to in zip(stacks, outputs, strict=True)]
     return list(map(_line, lines))
 

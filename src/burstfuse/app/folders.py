@@ -34,7 +34,7 @@ def places() -> list[dict[str, Any]]:
     home = Path.home()
     found = filter(os.path.isdir, dict.fromkeys([*drives, home, home / "Pictures", home / "Desktop", Path.cwd()]))
     return [
-        {"name": "Home" if it == home else it.name or str(it), "path": it, "is_card": os.path.isdir(it / "DCIM")}  # noqa: PTH112
+        {"name": "Home" if it == home else it.name or str(it), "path": it, "is_card": (it / "DCIM").is_dir()}
         for it in found
     ]
 

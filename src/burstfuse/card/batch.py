@@ -1,6 +1,5 @@
 """Merge the bursts of a card, one after another."""
 
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -30,7 +29,7 @@ class Job:
 
     @property
     def is_done(self) -> bool:
-        return os.path.exists(self.output)  # noqa: PTH110  (`Path` raises on a name that is too long.)
+        return self.output.exists()
 
 
 def plan_jobs(card: Path, folder: Path, suffix: str, *, frames: int | None = None) -> list[Job]:

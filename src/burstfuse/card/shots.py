@@ -52,7 +52,7 @@ class Shot:
 
 def find_shots(card: Path) -> list[Shot]:
     """Return the RAW files in and below `card` and the pictures that have none, less hidden ones and merges."""
-    if not os.path.isdir(card):  # noqa: PTH112  (`Path` raises on a name that is too long.)
+    if not card.is_dir():
         raise InputError(f"{card} is not a folder; name the card, or a folder on it.")
 
     def unreadable(error: OSError) -> None:
@@ -103,7 +103,7 @@ def is_shown(name: str) -> bool:
 
 def read_shot(path: Path) -> Shot | None:
     """Return what a file's header says, or None for an earlier merge."""
-    if not os.path.isfile(path):  # noqa: PTH113
+    if not path.is_file():
         return Shot(path=path, problem=f"{path} is not a readable file; check the path and its permissions.")
     tags = read_tags(path)
     first, photo = tags.first, tags.photo

@@ -1,6 +1,5 @@
 """The commands for working without a terminal: the app, and darktable's plug-in."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
@@ -33,7 +32,7 @@ def app(
 
     from burstfuse.app.address import Address
 
-    if folder and not os.path.isdir(folder):  # noqa: PTH112  (`Path` raises on a name that is too long.)
+    if folder and not folder.is_dir():
         raise InputError(f"{folder} is not a folder; name the card, or a folder on it.")
     address = Address(port)
     with address.socket, suppress(KeyboardInterrupt):

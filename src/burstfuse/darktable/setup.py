@@ -42,7 +42,7 @@ def _places(config: Path | None) -> tuple[Path, Path]:
     if config is None:
         base = os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_CONFIG_HOME")
         config = Path(base or Path.home() / ".config", "darktable")
-    elif not os.path.isdir(config):  # noqa: PTH112
+    elif not config.is_dir():
         raise InputError(f"{config} is not a folder; name the one that holds darktable's darktablerc.")
     script = config / "lua" / _SCRIPT.name
     if _read(script).splitlines()[:1] not in ([], _read(_SCRIPT).splitlines()[:1]):

@@ -10,6 +10,7 @@ from numba.core.dispatcher import Dispatcher
 
 from burstfuse.runtime.kernel_cache import KernelCache
 from burstfuse.runtime.progress import listener
+from burstfuse.runtime.sealing import SealingCompiler
 
 _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _cached: list[Dispatcher] = []
@@ -21,7 +22,7 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     Numba caches beside the source or, in a read-only install, in the user's cache folder. Indices are not checked,
     and `fastmath` assumes finite values: callers guarantee both.
     """
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS, pipeline_class=SealingCompiler)(function)
     with suppress(RuntimeError, OSError):  # No folder is writable, or there is no source: compile on every run.
         compiled._cache = KernelCache(function)
         _cached.append(compiled)

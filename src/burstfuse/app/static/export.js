@@ -34,17 +34,19 @@ export async function showExport() {
 
 /** Send a change, then show the controls and the plan as they are now. Resolves to whether all is well. */
 function update(change = {}) {
-  return updated = updated.then(async () => {
+  const own = updated.then(async () => {
     error.textContent = "";
     const fail = failure => { error.textContent = failure.message; };
     try {
-      showForm(await post("output", change).catch(failure => fail(failure) ?? post("output")));
+      const output = await post("output", change).catch(failure => fail(failure) ?? post("output"));
+      if (own == updated) showForm(output);  // Or it would undo, for a moment, what was chosen since.
       showPlan(await plan());
     } catch (failure) {
       fail(failure);
     }
     return !error.textContent;
   });
+  return updated = own;
 }
 
 function showForm(output) {

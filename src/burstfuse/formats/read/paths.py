@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from burstfuse.core.burst import MAX_FRAMES
@@ -77,6 +78,8 @@ def _expand(item: Path) -> list[Path]:
         elif item.is_symlink():
             raise InputError(f"{item} is a link that leads to no file; name the file itself.")
         else:
+            with suppress(FileNotFoundError):
+                item.stat()  # Raises the reason why it cannot be seen, such as a folder's permissions.
             raise InputError(f"{item} does not exist; check the path.")
         files = [path for path in found if not path.name.startswith(".") and not path.is_dir()]
     except OSError as error:

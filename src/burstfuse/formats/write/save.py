@@ -51,7 +51,7 @@ def save_to_file(result: Result, file: BinaryIO, finish: Finish, tones: ToneMap 
         raise OutputError(f"{name} needs a format; pass one, as in {named('format', 'jpg')}.")
     _encode(result, buffer := io.BytesIO(), format_called(asked), finish, tones)
     with explained(name):
-        rest = buffer.getbuffer()
+        rest = memoryview(buffer.getvalue())
         while rest:  # An unbuffered file may take only a part. Some objects take all, and return no count.
             rest = rest[file.write(rest) or len(rest) :]
 
