@@ -119,6 +119,18 @@ def test_flat_areas_get_no_new_pattern_and_keep_their_level_and_grain():
     assert fuse(burst, scale=2, denoise=0.3).camera_rgb.std() > 3 * doubled.std()
 
 
+def test_the_frames_outermost_cells_keep_the_first_result(monkeypatch):
+    monkeypatch.setattr(pipeline, "TILE_PX", 64)
+    burst = finely(4).burst
+    first = fuse(burst)
+    changed = ~np.isclose(fuse(burst, analysis=first.analysis, best=True).camera_rgb, first.camera_rgb, atol=1e-5).all(
+        0
+    )
+    inside = changed[2:-2, 2:-2]
+    assert changed.sum() == inside.sum()
+    assert min(inside.mean(0).min(), inside.mean(1).min()) > 0.5
+
+
 def test_tiles_and_regions_agree_with_the_whole(monkeypatch):
     burst = finely(4, shape=(130, 202)).burst
     burst = replace(burst, frames=tuple(replace(it, samples=it.samples[:, 1:, 1:].copy()) for it in burst.frames))

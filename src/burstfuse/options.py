@@ -109,7 +109,7 @@ class Options:
     )
     model: "str | os.PathLike[str] | Network | None" = _offered(  # noqa: UP037 (for inspect.signature)
         DEFAULT_MODEL,
-        Control("default, a checkpoint, a run's folder or an exported .onnx file.", metavar="NAME|PATH", typed_as=str),
+        Control("default, best, a checkpoint, a run's folder or an .onnx file.", metavar="NAME|PATH", typed_as=str),
     )
     device: Device | None = _offered(None, Control("Where the network runs. cuda needs the lab extra."))
 

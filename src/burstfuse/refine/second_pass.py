@@ -13,7 +13,7 @@ from burstfuse.refine.estimate import Estimate, padded
 from burstfuse.refine.features import Domain, Features, encode, mean_residuals
 from burstfuse.refine.residuals import Residuals
 from burstfuse.restore.network import Network
-from burstfuse.runtime.arrays import Floats
+from burstfuse.runtime.arrays import Array, Floats
 from burstfuse.runtime.filters import box_mean
 
 # The correction fades in as the light goes from the first of these multiples of the merge's noise to the second.
@@ -38,7 +38,7 @@ class SecondPass:
         """Correct the first pass's (3, H, W) restoration of a tile."""
         features, residuals = examine(self.sources, tile, camera_rgb, self.domain)
         answer, (_, height, width) = self.network.run(features.channels), camera_rgb.shape
-        features = replace(features, unit=features.unit * _above_noise(tile))
+        features = replace(features, unit=features.unit * padded(_above_noise(tile) * _off_the_edge(tile)))
 
         def developed(scale: int) -> Floats:
             rgb = self.domain.radiance(features.corrected(answer, scale))[:, : scale * height, : scale * width]
@@ -63,4 +63,11 @@ def _above_noise(tile: MergedTile) -> Floats:
     """Return each cell's share of the correction. Light below the noise has no detail to give, and would be lifted."""
     level = np.maximum(box_mean(tile.level, 5), 0)
     sigmas = level / np.sqrt(tile.shot * level + tile.read_variance)
-    return padded(np.clip((sigmas - _FAINT_SIGMAS) / (_CLEAR_SIGMAS - _FAINT_SIGMAS), 0, 1))
+    return np.clip((sigmas - _FAINT_SIGMAS) / (_CLEAR_SIGMAS - _FAINT_SIGMAS), 0, 1)
+
+
+def _off_the_edge(tile: MergedTile) -> Array:
+    """Return whether each cell has others all round. At the frame's edge, half of a prediction is a mirror image."""
+    axes = zip(tile.grid.origin, tile.level.shape, tile.grid.sensor_shape, strict=True)
+    down, across = (np.isin(start // 2 + np.arange(count), (0, (side - 1) // 2)) for start, count, side in axes)
+    return ~(down[:, None] | across)
