@@ -63,8 +63,9 @@ class Lighting:
 
     def _mean(self, totals: Floats, own: Floats | np.float32, cells: float, stops: float, prior: float) -> Floats:
         counts, totals = (_spread(it, cells, stops * BINS_PER_STOP) for it in (self._counts, totals))
-        vouching: Array = prior * counts.sum(2, keepdims=True) + 1e-9
-        return (totals + vouching * own) / (counts + vouching)
+        vouching = prior * counts.sum(2, keepdims=True) + 1e-9
+        means: Array = (totals + vouching * own) / (counts + vouching)
+        return means
 
 
 def _spread(grid: Floats, cells: float, bins: float) -> Floats:

@@ -65,11 +65,12 @@ def pad_cells(plane: Floats) -> Floats:
 def to_roots(tile: MergedTile, gains: Floats) -> Roots:
     level = np.maximum(box_mean(tile.level, 3), 0)
     variance = (tile.shot * level + tile.read_variance) * noise_gain(gains)
-    knee: Array = np.float32(_KNEE_SIGMAS) * np.sqrt(box_mean(variance, 5))
+    knee = np.float32(_KNEE_SIGMAS) * np.sqrt(box_mean(variance, 5))
     knee_root = cv2.resize(pad_cells(np.sqrt(knee)), None, fx=2, fy=2)
     values, weights = np.empty((2, 3, *knee_root.shape), np.float32)
     _take_roots(tile.sums, tile.weights, tile.weight, gains, knee_root, values, weights)
-    variance = pad_cells(variance / (4 * (level * gains.mean() + knee)))
+    of_roots: Array = variance / (4 * (level * gains.mean() + knee))
+    variance = pad_cells(of_roots)
     return Roots(
         values=values,
         weights=weights,
