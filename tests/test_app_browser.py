@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from apps import PATIENCE_S, files_in, long_card, running_app, wait_for, write_bracket
-from conftest import invoke, leaves, needs
+from conftest import command, invoke, leaves, needs
 from playwright.sync_api import expect, sync_playwright
 
 pytestmark = needs("chromium")
@@ -85,7 +85,7 @@ def test_from_an_empty_start_to_the_commands_file(page, tmp_path):
         expect(page.locator("#job")).to_contain_text("1 file written")
         (result,) = (tmp_path / "out").iterdir()
         flags = "--exposure 1 --style vivid --denoise 0.5 --wb 2.378,1.177 --reference 1 --bits 16"
-        invoke("merge", *frames, "-o", tmp_path / "command.png", *flags.split())
+        command("merge", *frames, "-o", tmp_path / "command.png", *flags.split()).check_returncode()
         assert result.read_bytes() == (tmp_path / "command.png").read_bytes()
 
         result.write_bytes(b"mine")

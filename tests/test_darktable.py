@@ -9,7 +9,7 @@ from signal import SIGKILL, SIGTERM
 
 import pytest
 from apps import PATIENCE_S, wait_for, write_bracket
-from conftest import invoke, needs
+from conftest import command, invoke, needs
 
 from burstfuse import OutputError
 from burstfuse.darktable import job
@@ -84,7 +84,7 @@ def test_darktable_merges_imports_and_groups_the_selected_images(tmp_path, monke
 
     (merged,) = frames[0].parent.glob("*_x3.dng")
     assert log.read_text().count(f"led by {merged.name}\n") == 4
-    invoke("merge", *frames, "-o", tmp_path / "command.dng")
+    command("merge", *frames, "-o", tmp_path / "command.dng").check_returncode()
     assert merged.read_bytes() == (tmp_path / "command.dng").read_bytes()
     assert not [*tmp_path.rglob("made"), *cache.glob("burstfuse-*")]
 

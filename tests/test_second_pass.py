@@ -116,7 +116,9 @@ def test_flat_areas_get_no_new_pattern_and_keep_their_level_and_grain():
         np.ptp(it.reshape(3, 32, n, 48, n).mean((1, 3)), (1, 2)).max() for it, n in ((plain, 2), (doubled, 4))
     )
     assert second < first + 0.002 * 0.1
-    assert fuse(burst, scale=2, denoise=0.3).camera_rgb.std() > 3 * doubled.std()
+    assert doubled.std() < 1.02 * plain.std()
+    merged_noise = np.sqrt((NOISY.shot * 0.1 + NOISY.read_variance) / 4)
+    assert fuse(burst, scale=2, denoise=0.3).camera_rgb.std() == pytest.approx(0.7 * merged_noise, rel=0.15)
 
 
 def test_the_frames_outermost_cells_keep_the_first_result(monkeypatch):
