@@ -17,7 +17,7 @@ _SPANS = {
     "Rendering": (0.9, 0.95),
     "Writing": (0.9, 1.0),
 }
-_COMPILING = "Preparing steps that have not run here before, for up to half a minute"
+_COMPILING = "Preparing steps that have not run here before, for about half a minute"
 
 
 class Gauge(Listener):

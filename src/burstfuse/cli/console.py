@@ -94,4 +94,4 @@ class _Terminal(Listener):
 
     def compiling(self) -> None:
         if self._compiling.acquire(blocking=False):
-            tell("Compiling the steps of this job that have not run here before. It takes up to half a minute.")
+            tell("Compiling the steps of this job that have not run here before. It takes about half a minute.")

@@ -4,7 +4,7 @@ import ctypes
 import platform
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # From malloc.h.
-_MEGABYTES = {_TRIM_THRESHOLD: 256, _TOP_PAD: 64, _MMAP_THRESHOLD: 32}
+_MEGABYTES = {_TRIM_THRESHOLD: 64, _TOP_PAD: 16, _MMAP_THRESHOLD: 32}  # More would keep what aligning frees too.
 
 
 def keep_freed_memory() -> None:
