@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 import psutil
 import pytest
-from conftest import CLEAN, HANDHELD, NOISY, leaves, photograph, psnr
+from conftest import CLEAN, HANDHELD, NOISY, leaves, photograph, psnr, through_files
 
 from burstfuse import InputError, OutputError, analyse, burst_from_arrays, fuse, read_burst
 from burstfuse.core.tiles import Box
@@ -46,8 +46,9 @@ def test_a_spooled_burst_gives_the_same_result(card, tmp_path, request, bare):
     assert np.array_equal(fuse(burst).camera_rgb, in_memory)
 
 
-def test_spooled_frames_take_no_memory_once_they_are_read(card, no_room):
-    burst = read_burst(card)
+def test_spooled_frames_take_no_memory_once_they_are_read(tmp_path, no_room):
+    # Linux maps 64 kB around each page that is read, so frames must be well larger than that.
+    burst = through_files(tmp_path / "card", photograph(leaves((384, 512))).burst.frames)
     fuse(burst, fast=True)
     (mapping,) = (it for it in psutil.Process().memory_maps() if str(no_room) in it.path)
     assert mapping.rss < burst.frames[0].samples.nbytes * 2 < mapping.size
